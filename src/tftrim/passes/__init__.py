@@ -7,6 +7,7 @@ from tftrim.passes import inline  # noqa: F401
 from tftrim.passes import freeze  # noqa: F401
 from tftrim.passes import dead_branches  # noqa: F401
 from tftrim.passes import branches, arrays, loop_variables, loop_counts, loop_outputs, frames, hoisting, functions  # noqa: F401
+from tftrim.passes import unfused_layers  # noqa: F401
 
 # isort: on
 from tftrim.passes.pipeline import optimize_graph, optimize_module

@@ -58,7 +58,8 @@ def _dense_matmul(bias_add: Node) -> Node | None:
 
 
 def _is_alike(a: Node, b: Node) -> bool:
-    return (a.operator.meaning, a.device, a.inputs[1].shape) == (b.operator.meaning, b.device, b.inputs[1].shape)
+    first, second = ((each.operator.meaning, each.device, each.inputs[1].shape, each.ran_unfused) for each in (a, b))
+    return first == second
 
 
 def _joined(parts: list[Tensor | None], axis: int) -> Tensor:

@@ -9,6 +9,7 @@ from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
 from tftrim.rewrite.saving import ops_saved
 from tftrim.rewrite.sizes import SizeBuilder
+from tftrim.rules.fusion import would_fuse_slowly
 from tftrim.rules.matching import POINTWISE_OPS, RESHAPING_OPS, either_order, reshaped, sole
 
 _SCALING_OPS = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum")
@@ -89,6 +90,6 @@ def add_biases_before_reshaping(node: Node, patch: Patch) -> Patch | None:
     if reshape is None or node.attr("data_format") != "NHWC" or not node.output.shape.rank:
         return None
     product, *arguments = reshape.inputs
-    if not sole(product, "MatMul") or not equal(product.shape[-1], node.output.shape[-1]):
+    if not sole(product, "MatMul") or not equal(product.shape[-1], node.output.shape[-1]) or would_fuse_slowly(node):
         return None
     return patch.replace(node, patch.like(reshape, patch.like(node, product, node.inputs[1]), *arguments))

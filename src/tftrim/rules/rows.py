@@ -7,6 +7,7 @@ from tftrim.ir import Effect, Node, Value
 from tftrim.rewrite import Math, Patch, rule
 from tftrim.rewrite.saving import ops_saved
 from tftrim.rewrite.sizes import SizeBuilder
+from tftrim.rules.fusion import would_fuse_slowly
 from tftrim.semantics.elementwise import BROADCASTING_OPS, UNARY_OPS
 from tftrim.semantics.reductions import REDUCTION_OPS
 
@@ -98,7 +99,7 @@ class _Region:
         return self._matches[leading]
 
     def _row_inputs(self, node: Node) -> list[int] | None:
-        if node.effect is not Effect.NONE or node.is_pinned or not node.outputs:
+        if node.effect is not Effect.NONE or node.is_pinned or not node.outputs or would_fuse_slowly(node):
             return None
         positions = _operands(node)
         if not positions or not all(map(self._matches_rows, node.outputs)):

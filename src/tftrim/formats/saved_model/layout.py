@@ -1,4 +1,4 @@
-"""The names by which TensorFlow's loaders find the parts of a SavedModel."""
+"""Where the parts of a SavedModel lie, and the names by which TensorFlow's loaders find them."""
 
 from __future__ import annotations
 
@@ -22,6 +22,9 @@ TABLE_COLLECTION = "table_initializer"
 """Only `tf.saved_model.load` and libraries such as Hub run these, and only if there is no init op."""
 ASSET_COLLECTION = "saved_model_assets"
 VARIABLE_COLLECTION = "variables"
+
+MIN_VARIABLE_BYTES = 256 << 10
+"""A smaller weight stays a Const. The measurements behind this are in docs/saved-models.md."""
 
 
 def default_first(keys: Iterable[str]) -> list[str]:

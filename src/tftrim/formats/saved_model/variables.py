@@ -7,16 +7,13 @@ from collections.abc import Collection, Hashable, Sequence
 from tftrim import proto
 from tftrim.dims import Shape
 from tftrim.errors import InputError
-from tftrim.formats.saved_model.layout import VARIABLE_COLLECTION
+from tftrim.formats.saved_model.layout import MIN_VARIABLE_BYTES, VARIABLE_COLLECTION
 from tftrim.formats.saved_model.restoring import assignment
 from tftrim.ir import Module, Node, Value, ancestors
 from tftrim.ir.graph import clone
 from tftrim.ir.node import ENTER_OPS
 from tftrim.ir.resources import describe_resource, needed_resources, resource_of
 from tftrim.tensors import Tensor, as_tensor, dtypes
-
-MIN_VARIABLE_BYTES = 256 << 10
-"""A smaller weight stays a Const. The measurements behind this are in docs/saved-models.md."""
 
 MAX_CONST_BYTES = 256 << 20
 """If the smaller weights together exceed this, the largest of them become variables too."""

@@ -12,6 +12,7 @@ from tftrim.formats.graph_writer import write_graph_def
 from tftrim.formats.package import Package
 from tftrim.formats.saved_model import layout
 from tftrim.formats.saved_model.assets import copy_beside, require_asset
+from tftrim.formats.saved_model.biases import separate_biases
 from tftrim.formats.saved_model.loading import serving_copy
 from tftrim.formats.saved_model.reader import asset_files, init_ops
 from tftrim.formats.saved_model.signatures import write_signatures
@@ -34,7 +35,7 @@ def write_saved_model(package: Package, folder: Path) -> None:
         if package.keeps_objects:
             _write_whole(module, message.meta_graphs.add(), splices)
         else:
-            _write_for_serving(serving_copy(module), message.meta_graphs.add(), splices, bundle)
+            _write_for_serving(serving_copy(module), message.meta_graphs.add(), splices, bundle, package.notes)
     stream = splices.serialize(message, wire.SAVED_MODEL)
     if stream.size > wire.MAX_MESSAGE_BYTES:
         raise InputError("the graph exceeds 2 GiB even without its large weights, and TensorFlow cannot read that")
@@ -55,12 +56,15 @@ def _write_whole(module: Module, meta_graph: proto.MetaGraphDef, splices: wire.S
     _list_ops(module, meta_graph)
 
 
-def _write_for_serving(module: Module, meta_graph: proto.MetaGraphDef, splices: wire.Splices, bundle: Bundle) -> None:
+def _write_for_serving(
+    module: Module, meta_graph: proto.MetaGraphDef, splices: wire.Splices, bundle: Bundle, notes: list[str]
+) -> None:
     if module.meta_graph is None:
         meta_graph.meta_info_def.tags.append("serve")
     else:
         meta_graph.meta_info_def.CopyFrom(module.meta_graph.meta_info_def)
     write_signatures(module, meta_graph)
+    separate_biases(module, notes)
     store_large_constants(module)
     has_state = not module.restorers.keys().isdisjoint(needed_resources(module))
     restore_op = RestoreOp(module, bundle) if has_state else None
