@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import re
+import subprocess
 import sys
 import tempfile
 from importlib.metadata import version
@@ -55,6 +56,19 @@ def threshold_table(work: Path) -> str:
     return "### Where weights are stored\n\n" + table(["Variables from", *names], rows)
 
 
+def rule_table() -> str:
+    def measured(onednn: str) -> dict[str, dict[str, float]]:
+        command = [sys.executable, Path(__file__).with_name("rule_latency.py")]
+        return json.loads(subprocess.check_output(command, env=os.environ | {"TF_ENABLE_ONEDNN_OPTS": onednn}))
+
+    def spread(ratios: dict[str, float]) -> str:
+        return " to ".join(f"{ratio:.2f}" for ratio in sorted({min(ratios.values()), max(ratios.values())}))
+
+    columns = [measured("1"), measured("0")]
+    rows = [[f"`{rule}`", *(spread(column[rule]) for column in columns)] for rule in columns[0]]
+    return "### Single rules\n\n" + table(["Rule", "Latency ratio with oneDNN", "Without oneDNN"], rows)
+
+
 def hardware() -> str:
     info = Path("/proc/cpuinfo")
     processor = re.findall(r"model name\s*: (.*)", info.read_text() if info.exists() else "") or [platform.machine()]
@@ -68,7 +82,7 @@ def main() -> None:
     work = parser.parse_args().work
     work.mkdir(parents=True, exist_ok=True)
     results = zoo_results(work)
-    tables = [zoo_tables(results), threshold_table(work), growth_table(work), large_table(work)]
+    tables = [zoo_tables(results), threshold_table(work), rule_table(), growth_table(work), large_table(work)]
     figures = "\n".join([hardware(), *tables])
     page = DOCS / "benchmarks.md"
     text = re.sub(r"(?s)(?<=<!-- measured -->\n).*(?=<!-- /measured -->)", lambda _: figures, page.read_text("utf-8"))

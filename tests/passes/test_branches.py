@@ -186,6 +186,14 @@ def test_equal_functions_merge():
     assert len(fires("merge-equal-functions", two_calls("grow", "grow_too")).library.function) == 1
 
 
+def test_calls_that_merged_functions_make_equal_merge_too():
+    first, second = (
+        f"PartitionedCall(x, z, f=fn('{f}'), Tout=[f32, f32], _noinline=True)" for f in ("grow", "grow_too")
+    )
+    result = fires("merge-equal-functions", f"a = {first}; b = {second}; y = Atan2(Sub(a[0], a[1]), Sub(b[0], b[1]))")
+    assert op_types(result).count("PartitionedCall") == 1
+
+
 @pytest.mark.parametrize("names", [("grow", "grow_swapped"), ("noise", "noise_too")])
 def test_different_or_random_functions_stay_apart(names):
     stays("merge-equal-functions", two_calls(*names))

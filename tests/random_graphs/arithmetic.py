@@ -186,18 +186,6 @@ def gram(p, x):
     return p.emit(p.choice(text, f"Transpose({text}, {order})"), x, dims=(*x.dims[:-1], x.dims[-2]), rounds=True)
 
 
-@pattern("f32", rank=3)
-def attention(p, x):
-    if x.rank != 3 or not is_filled(x.dims[2]):
-        return None
-    rows = p.name(f"Reshape({x}, [-1, {x.dims[2]}])")
-    target = p.name(f"Pack({p.dim(x, 0)}, {p.dim(x, 1)}, 2, 2)")
-    layers = [f"BiasAdd(MatMul({rows}, {p.const('f32', [x.dims[2], 4])}), {p.const('f32', [4])})" for _ in range(3)]
-    q, k, v = (f"Transpose(Reshape({layer}, {target}), [0, 2, 1, 3])" for layer in layers)
-    scores = f"RealDiv(BatchMatMulV2({q}, {k}, adj_y=True), {p.choice(2.0, 8.0, 3.0)})"
-    return p.emit(f"BatchMatMulV2(Tanh({scores}), {v})", x, dims=(x.dims[0], 2, x.dims[1], 2), rounds=True)
-
-
 @pattern("f32", rank=4, weight=12)
 def convolution(p, x):
     if x.rank != 4 or not all(map(is_filled, x.dims[1:])):

@@ -50,6 +50,21 @@ def call(p, x):
     return p.emit(f"{name}({x if y.is_rounded else y})", x) if p.chance(0.3) else y
 
 
+@pattern()
+def calls_that_stay(p, x):
+    """Of two functions that often differ only in name."""
+    if not can_nest(p):
+        return None
+    names, start = [], p.rng.getstate()
+    for _ in range(2):
+        if p.chance(0.7):
+            p.rng.setstate(start)
+        names.append(define(p, x))
+    first, second = (f"PartitionedCall({x}, f=fn('{name}'), Tout=[{x.dtype}], _noinline=True)" for name in names)
+    p.emit(first, x)
+    return p.emit(f"Identity({second}, after=[{p.values[-1]}])", x)
+
+
 @pattern(weight=2)
 def branch(p, x):
     if not can_nest(p):

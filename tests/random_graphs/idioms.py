@@ -47,18 +47,6 @@ def einsum(p, x):
     return p.emit(f"Transpose({product}, {order})", x, dims=[dims[axis] for axis in order], rounds=True)
 
 
-@pattern("f32", rank=2)
-def attention(p, x):
-    if not is_filled(width := x.dims[-1]):
-        return None
-    rows = p.name(f"Reshape({x}, [-1, {width}])")
-    layers = (f"BiasAdd(MatMul({rows}, {p.const('f32', [width, 4])}), {p.const('f32', [4])})" for _ in range(2))
-    queries, keys = (f"Transpose(Reshape({layer}, [-1, 2, 2]), [1, 0, 2])" for layer in layers)
-    scores = f"BatchMatMulV2({queries}, {keys}, adj_y=True)"
-    text = f"{p.choice('Mul', 'RealDiv')}({scores}, {p.choice(0.25, 2.0, -0.5, 3.0)})"
-    return p.emit(f"Sum({text}, [0, 2])", x, dims=[p.size()], rounds=True)
-
-
 @pattern("f32", rank=4, weight=2)
 def atrous_convolution(p, x):
     if x.rank != 4 or not all(map(is_filled, x.dims[1:])):
@@ -129,3 +117,18 @@ def containers(p, x):
     array = p.name(f"TensorArrayV3(2, dtype={x.dtype}, dynamic_size={(grows := p.chance(0.3))})")
     written = f"TensorArrayWriteV3({array}[0], {p.choice(0, 1 + 2 * grows)}, {x}, {array}[1])"
     return p.emit(f"TensorArraySizeV3({array}[0], {written})", x, dtype="i32", dims=())
+
+
+@pattern("f32", rank=2)
+def conjugate(p, x):
+    order = p.rng.sample(range(x.rank), x.rank)
+    steps = ["Conj({})", f"{p.choice('Transpose', 'ConjugateTranspose')}({{}}, {order})"]
+    inner, outer = p.rng.sample(steps, 2)
+    number = outer.format(inner.format(f"Complex({x}, {p.peer(x)})"))
+    return p.emit(f"{p.choice('Real', 'Imag')}({number})", x, dims=[x.dims[axis] for axis in order])
+
+
+@pattern("i32", rank=1)
+def reduce_over_computed_axes(p, x):
+    turn = f"FloorMod(Size({p.rng.choice(p.values)}), {x.rank})"
+    return p.emit(f"Sum({x}, FloorMod(AddV2(i32({list(range(x.rank))}), {turn}), {x.rank}))", x, dims=())

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-# These register their patterns, and the order decides which graph a seed makes.
-from random_graphs import arithmetic, control, movement, idioms  # noqa: F401  # isort: skip
+from random_graphs import arithmetic, control, idioms, movement, sequences  # noqa: F401 - they register their patterns
 from random_graphs.program import Program, Val
 from support import oracle
 from support.graphs import graph, parse_inputs
@@ -74,15 +73,16 @@ def judge(case, seed, levels):
     original = graph(case.inputs, case.text, functions=program.functions, **program.arrays)
     fetches = [f"{name}:0" for name in case.outputs]
     fired, has_run = {}, False
+    enable = ["batch-flattened-matmuls"] * (seed % 2)
     claims = _Claims(original, names, case.outputs)
     with oracle.session(original) as before:
         for math in levels:
-            result, counts = optimized(original, names, case.outputs, math=math)
+            result, counts = optimized(original, names, case.outputs, math=math, enable=enable)
             fired |= counts
             with oracle.session(result) as after:
                 for feed in feeds(case, seed, math):
                     has_run |= _compare(before, after, fetches, feed, math, claims)
-            again = optimized(result, names, case.outputs, math=math)[0]
+            again = optimized(result, names, case.outputs, math=math, enable=enable)[0]
             assert op_types(again) == op_types(result), f"a second run at {math.name} changed the ops"
     return fired if has_run else None
 

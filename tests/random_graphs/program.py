@@ -48,6 +48,7 @@ def pattern(*dtypes, rank=0, weight=1, sharp=False):
     def register(function):
         function.fits = lambda x: (not dtypes or x.dtype in dtypes) and x.rank >= rank and not (sharp and x.is_rounded)
         PATTERNS.extend([function] * weight)
+        PATTERNS.sort(key=lambda each: each.__name__)  # so that a seed's graph does not depend on the imports
         return function
 
     return register

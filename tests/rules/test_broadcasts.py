@@ -23,6 +23,8 @@ test_implicit = table(
     fires(STEP, XZ, "y = Mul(x, Tile(z, [1, 3]))", "y = Mul(x, z)"),
     fires(STEP, XZ, "y = Mul(x, BroadcastTo(z, Shape(x)))", "y = Mul(x, z)"),
     fires(STEP, XZ, "y = Select(Less(x, 1.0), x, ZerosLike(x))", "y = SelectV2(Less(x, 1.0), x, 0.0)"),
+    stays(STEP, "x: f32[n,128,128]", "y = Select(Less(x, 1.0), x, ZerosLike(x))"),
+    fires(STEP, "x: f32[n,128,128]", "y = SelectV2(Less(x, 1.0), x, ZerosLike(x))", ops="Less SelectV2"),
     stays(STEP, "x: f32[n,3]; p: bool[n]", "y = Select(p, x, ZerosLike(x))"),
     stays(STEP, XZ, "y = Mul(z, Tile(z, [1, 3]))"),
     stays(STEP, "x: f32[4]; z: f32[2]", "y = Mul(x, Tile(z, [2]))"),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.rewrites import check_answers, check_rewrite, check_unchanged
+from support.rewrites import check_answers, check_rewrite, check_unchanged, op_types
 
 RANDOM = np.random.default_rng(0)
 ARRAYS = {"w": RANDOM.normal(size=(4, 4)).astype("float32"), "b": RANDOM.normal(size=4).astype("float32")}
@@ -44,6 +44,10 @@ def test_a_size_solved_beside_an_empty_batch_keeps_its_value():
 
 def test_a_lone_layer_needs_no_reshapes():
     check_rewrite("batch-flattened-matmuls", INPUTS, f"y = {dense('x')}", "y = BatchMatMulV2(x, w)", **ARRAYS)
+
+
+def test_a_lone_layer_keeps_its_faster_matmul_by_default():
+    assert "MatMul" in op_types(check_answers(INPUTS, f"y = {dense('x')}", **ARRAYS))
 
 
 @pytest.mark.parametrize(

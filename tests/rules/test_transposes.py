@@ -1,6 +1,7 @@
 from support.tables import fires, stays, table
 
 X, C = "x: f32[n,3,2]", "x: c64[n,3]"
+WIDE = "a: f32[n,128]; b: f32[128,128]"
 AB, BATCH = "a: f32[3,n]; b: f32[3,2]", "a: f32[n,3,2]; b: f32[n,4,2]"
 
 test_transposes = table(
@@ -41,6 +42,8 @@ test_products = table(
         "y = Transpose(MatMul(a, b, transpose_a=True), [1, 0])",
         "y = MatMul(b, a, transpose_a=True)",
     ),
+    stays("swap-transposed-products", WIDE, "y = Transpose(MatMul(a, b), [1, 0])"),
+    fires("swap-transposed-products", WIDE, "y = Transpose(MatMul(a, b, transpose_b=True), [1, 0])", ops="MatMul"),
     stays("swap-transposed-products", AB, "y2 = MatMul(a, b, transpose_a=True); y = Transpose(y2, [1, 0])"),
     fires(
         "transpose-einsum-operands",

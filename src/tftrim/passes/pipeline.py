@@ -21,8 +21,9 @@ def optimize_module(job: Job, on_conflicts: Callable[[Sequence[Conflict]], None]
     """`on_conflicts` hears what the first inference finds, before any rule has run, and may refuse the model."""
     graph = job.module.graph
     optimize_graph(job, graph, on_conflicts=on_conflicts)
-    scope = Scope(job, graph)
-    _run_passes(scope, Stage.FINISH)
+    if _run_passes(Scope(job, graph), Stage.FINISH):
+        optimize_graph(job, graph)  # calls of functions that merged may now be duplicates
+        _run_passes(Scope(job, graph), Stage.FINISH)
     prune_functions(job.module)
 
 

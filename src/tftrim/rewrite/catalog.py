@@ -47,7 +47,7 @@ class Stage(Enum):
     LATE_RULE = auto()
     """A rule that reorganizes a whole region, and so waits until the others have cleaned it up."""
     FINISH = auto()
-    """A pass that runs once, on the top-level graph, after the last round."""
+    """A pass that runs on the top-level graph, once the rounds change nothing."""
 
 
 class Step(NamedTuple):

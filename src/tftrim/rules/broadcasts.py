@@ -6,7 +6,7 @@ import numpy as np
 
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.rules.matching import broadcast_shape, filling, normal_axes, sole
+from tftrim.rules.matching import broadcast_shape, filling, is_large, normal_axes, sole
 from tftrim.semantics.elementwise import BROADCASTING_OPS
 
 _CONSTANT_PADS = ("Pad", "PadV2")
@@ -84,6 +84,8 @@ def _can_broadcast(node: Node, source: Value) -> bool:
         return False
     if len(node.inputs) == 2 and source.shape.rank == 0:
         return True
+    if node.op == "Select" and is_large(node.output):  # it is faster than a SelectV2 that broadcasts
+        return False
     picks_rows = node.op == "Select" and node.inputs[0].shape.rank not in (0, rank)
     return rank is not None and rank <= _MAX_BROADCAST_RANK and not picks_rows
 

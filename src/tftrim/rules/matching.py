@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ COMMON_FLOATS = (dtypes.float16, dtypes.float32, dtypes.float64)
 COMMON_NUMBERS = (*COMMON_FLOATS, dtypes.int32, dtypes.int64)
 """Every release has CPU kernels of the basic arithmetic for these. For other types, rules bring in no new op."""
 
+_FEW_ELEMENTS = 1 << 13
+"""Measured with benchmarks/rule_latency.py."""
 _POSITION_BLIND_OPS = frozenset({*EXACT_UNARY_OPS, "Relu", "Relu6", "Cast", "Add", "AddV2", "Sub", "Mul", "BiasAdd"})
 _FUSED_ACTIVATIONS = frozenset({"Relu", "Relu6", "LeakyRelu", "Elu", "Tanh", "Sigmoid"})
 _LAYER_ENDINGS = frozenset(
@@ -47,6 +50,11 @@ def sole(value: Value, *ops: str) -> Node | None:
 def is_replaceable(node: Node) -> bool:
     """What the driver checks of the node that it offers, for the other nodes that a rule replaces."""
     return node.effect is Effect.NONE and not node.is_pinned and not any(value.is_fed for value in node.outputs)
+
+
+def is_large(value: Value) -> bool:
+    """Whether its known sizes alone make a kernel's speed count for more than the cost of running one more op."""
+    return prod(dim for dim in value.shape.dims or () if isinstance(dim, int)) > _FEW_ELEMENTS
 
 
 def is_float(value: Value) -> bool:

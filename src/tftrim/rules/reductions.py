@@ -15,6 +15,7 @@ from tftrim.rules.matching import (
     either_order,
     ends_a_layer,
     is_float,
+    is_large,
     keeps_shape,
     normal_axes,
     replace_reshaped,
@@ -92,7 +93,15 @@ def merge_reductions(node: Node, patch: Patch) -> Patch | None:
     if first is None or second is None or (node.op == "Mean" and not is_float(x)):  # an integer mean is truncated
         return None
     left = [axis for axis in range(x.shape.rank or 0) if node.attr("keep_dims") or axis not in first]
-    return patch.replace(node, patch.like(node, x, patch.const(sorted({*first, *(left[axis] for axis in second)}))))
+    axes = sorted({*first, *(left[axis] for axis in second)})
+    if is_large(x) and _are_apart(axes, x.shape):
+        return None
+    return patch.replace(node, patch.like(node, x, patch.const(axes)))
+
+
+def _are_apart(axes: list[int], shape: Shape) -> bool:
+    """Whether another axis lies between them, which takes TensorFlow's kernels off their fast path."""
+    return bool(axes) and any(shape[axis] != 1 for axis in range(axes[0], axes[-1]) if axis not in axes)
 
 
 @rule("Max", "Min", math=Math.FAST)

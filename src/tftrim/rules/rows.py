@@ -32,9 +32,9 @@ def compute_on_rows(node: Node, patch: Patch) -> Patch | None:
     return patch if _Flattening(region, patch).stage() and ops_saved(patch, sizes_are_free=True) > 0 else None
 
 
-@rule("Reshape", math=Math.SAFE, late=True)
+@rule("Reshape", math=Math.SAFE, late=True, by_default=False)
 def batch_flattened_matmuls(node: Node, patch: Patch) -> Patch | None:
-    """Reshape(MatMul(Reshape(x), w)) -> BatchMatMulV2(x, w), if the Reshapes only merge and restore leading sizes."""
+    """Reshape(MatMul(Reshape(x), w)) -> BatchMatMulV2(x, w), which is fewer ops but runs slower."""
     matmul = node.inputs[0].produced_by("MatMul")
     flatten = matmul and matmul.inputs[0].produced_by("Reshape")
     if matmul is None or flatten is None or matmul.attr("transpose_a") or not matmul.output.has_one_use:

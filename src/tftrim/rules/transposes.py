@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.rules.matching import is_complex, normal_axes, replace_reshaped, sole
+from tftrim.rules.matching import is_complex, is_large, normal_axes, replace_reshaped, sole
 from tftrim.rules.reductions import reduced_axes
 from tftrim.semantics.contractions import BATCH_MATMUL_OPS, ELLIPSIS, Equation, parse_equation
 from tftrim.semantics.reductions import REDUCTION_OPS
@@ -88,11 +88,13 @@ def transpose_by_flags(node: Node, patch: Patch) -> Patch | None:
 
 @rule(*_TRANSPOSE_OPS, math=Math.SAFE)
 def swap_transposed_products(node: Node, patch: Patch) -> Patch | None:
-    """Transpose(MatMul(a, b)) -> the product of b and a, with both flags flipped."""
+    """Transpose(MatMul(a, b)) -> the product of b and a with both flags flipped, if no large operand gains one."""
     product = sole(node.inputs[0], *_MATMUL_FLAGS)
     if product is None or not _is_a_flag_of(product, node) or product.inputs[0].dtype is not product.inputs[1].dtype:
         return None
     first, second = _MATMUL_FLAGS[product.op]
+    if any(is_large(operand) and not product.attr(flag) for operand, flag in zip(product.inputs, (first, second))):
+        return None  # reading it transposed takes longer than the Transpose
     flags = {first: not product.attr(second), second: not product.attr(first)}
     return patch.replace(node, patch.like(product, *reversed(product.inputs), **flags))
 
