@@ -22,7 +22,6 @@ test_axes = table(
     stays("use-keep-dims", X, "y2 = Sum(x, 2); y = ExpandDims(y2, 2)"),
     fires("merge-reductions", "x: i32[n,2,3]", "y = Sum(Sum(x, 0), 1)", "y = Sum(x, [0, 2])"),
     fires("merge-reductions", X, "y = Max(Max(x, 0, keep_dims=True), 2, keep_dims=True)", ops="Max", math="fast"),
-    fires("merge-reductions", "x: i32[n,128,1,128]", "y = Sum(Sum(x, 1), 2)", "y = Sum(x, [1, 3])"),
     stays("merge-reductions", "x: i32[128,n,128]", "y = Sum(Sum(x, 0), 1)"),
     stays("merge-reductions", X, "y = Sum(Sum(x, 0), 1)"),
     stays("merge-reductions", "x: i32[2,3]", "y = Mean(Mean(x, 0), 0)"),

@@ -44,6 +44,8 @@ test_products = table(
     ),
     stays("swap-transposed-products", WIDE, "y = Transpose(MatMul(a, b), [1, 0])"),
     fires("swap-transposed-products", WIDE, "y = Transpose(MatMul(a, b, transpose_b=True), [1, 0])", ops="MatMul"),
+    stays("transpose-einsum-results", WIDE, "y = Transpose(Einsum(b, b, equation='ij,jk->ik'), [1, 0])"),
+    fires("transpose-einsum-results", WIDE, "y = Transpose(Einsum(a, b, equation='ij,jk->ijk'), [1, 0, 2])"),
     stays("swap-transposed-products", AB, "y2 = MatMul(a, b, transpose_a=True); y = Transpose(y2, [1, 0])"),
     fires(
         "transpose-einsum-operands",

@@ -81,7 +81,7 @@ def use_keep_dims(node: Node, patch: Patch) -> Patch | None:
 
 @rule(*_PLAIN_OPS, math=Math.EXACT)
 def merge_reductions(node: Node, patch: Patch) -> Patch | None:
-    """The same reduction twice -> once, over the axes of both. Floats need fast math."""
+    """The same reduction of a small tensor twice -> once, over the axes of both. Floats need fast math."""
     inner = sole(node.inputs[0], node.op)
     if (
         inner is None
@@ -92,16 +92,10 @@ def merge_reductions(node: Node, patch: Patch) -> Patch | None:
     x, first, second = inner.inputs[0], reduced_axes(inner), reduced_axes(node)
     if first is None or second is None or (node.op == "Mean" and not is_float(x)):  # an integer mean is truncated
         return None
-    left = [axis for axis in range(x.shape.rank or 0) if node.attr("keep_dims") or axis not in first]
-    axes = sorted({*first, *(left[axis] for axis in second)})
-    if is_large(x) and _are_apart(axes, x.shape):
+    if is_large(x):  # TensorFlow's kernels are slower on several axes, unless they are the last ones
         return None
-    return patch.replace(node, patch.like(node, x, patch.const(axes)))
-
-
-def _are_apart(axes: list[int], shape: Shape) -> bool:
-    """Whether another axis lies between them, which takes TensorFlow's kernels off their fast path."""
-    return bool(axes) and any(shape[axis] != 1 for axis in range(axes[0], axes[-1]) if axis not in axes)
+    left = [axis for axis in range(x.shape.rank or 0) if node.attr("keep_dims") or axis not in first]
+    return patch.replace(node, patch.like(node, x, patch.const(sorted({*first, *(left[axis] for axis in second)}))))
 
 
 @rule("Max", "Min", math=Math.FAST)

@@ -130,6 +130,8 @@ def transpose_einsum_results(node: Node, patch: Patch) -> Patch | None:
     equation = einsum and parse_equation(einsum.attr("equation"))
     if not einsum or not equation or order is None or ELLIPSIS in equation.output or len(order) != len(equation.output):
         return None
+    if is_large(node.output) and order != [*order[:-1], len(order) - 1]:
+        return None  # with oneDNN, a Transpose moves the last axis faster than the Einsum would
     reordered = equation._replace(output="".join(equation.output[axis] for axis in order))
     return patch.replace(node, patch.like(einsum, *einsum.inputs, equation=_spelled(reordered)))
 
