@@ -186,6 +186,19 @@ def test_equal_functions_merge():
     assert len(fires("merge-equal-functions", two_calls("grow", "grow_too")).library.function) == 1
 
 
+def test_functions_that_merged_callees_make_equal_merge_too():
+    def call(name):
+        return f"PartitionedCall(x, f=fn('{name}'), Tout=[f32], _noinline=True)"
+
+    leaves = [function(name, "x: f32", "r = Exp(x)", "r") for name in ("leaf", "twin")]
+    callers = [
+        function(f"via_{name}", "x: f32", f"r = Atan2({call('leaf')}, {call(name)})", "r") for name in ("leaf", "twin")
+    ]
+    text = f"y = Atan2({call('via_leaf')}, {call('via_twin')})"
+    result = check_rewrite("merge-equal-functions", "x: f32[n]", text, also=None, functions=[*leaves, *callers])
+    assert len(result.library.function) == 2
+
+
 def test_calls_that_merged_functions_make_equal_merge_too():
     first, second = (
         f"PartitionedCall(x, z, f=fn('{f}'), Tout=[f32, f32], _noinline=True)" for f in ("grow", "grow_too")

@@ -12,6 +12,7 @@ from tftrim.api.collector import paused_collector
 from tftrim.api.model import Model, Names, Source, name_list, open_package
 from tftrim.errors import InputError, ModelError, Problem, listed
 from tftrim.formats import Package
+from tftrim.formats.saved_model.biases import separate_biases
 from tftrim.ir import Module
 from tftrim.ir.module import find_value
 from tftrim.ir.naming import settle_names
@@ -117,6 +118,11 @@ def optimize_package(package: Package, options: Options, journal: Journal) -> Su
     if release is not None:
         _retarget(package, release, journal)
     return Summary(before, count_needed_ops(package.modules), package.size, journal.counts, warnings, journal.timings)
+
+
+def adapt_to_saved_model(package: Package, summary: Summary) -> Summary:
+    """Respell in place what the writer would, so that the summary and the report show the ops that the file has."""
+    return summary._replace(ops_after=count_needed_ops(package.modules)) if separate_biases(package) else summary
 
 
 def _choose_objects(package: Package, options: Options) -> None:

@@ -86,7 +86,7 @@ def optimize(
     """Write a smaller model that gives the same answers."""
     from tftrim import formats
     from tftrim.api.model import open_package
-    from tftrim.api.optimize import Options, optimize_package
+    from tftrim.api.optimize import Options, adapt_to_saved_model, optimize_package
     from tftrim.rewrite import Journal
 
     if checks and not verify:
@@ -121,6 +121,8 @@ def optimize(
         else:
             summary = optimize_package(package, options, journal)
         with journal.phase("writing"):
+            if kind == "SavedModel":
+                summary = adapt_to_saved_model(package, summary)
             size = formats.write(package, destination, force=force)
         if report is not None:
             report.write(summary, size)

@@ -96,6 +96,11 @@ def optimize_bodies(scope: Scope, optimize: Optimizer) -> None:
         settled.states[body].add(state)
 
 
+def unsettle_bodies(job: Job) -> None:
+    """After a change to bodies from outside, let `optimize_bodies` look at them again."""
+    job.memo(_Settled).states.clear()
+
+
 def wait_for(scope: Scope, node: Node, values: Sequence[Value]) -> None:
     """Let the whole of a node that runs functions wait for what these values wait for."""
     guards = scope.guards

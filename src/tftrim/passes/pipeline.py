@@ -9,7 +9,7 @@ from tftrim.analysis import Conflict, Effects
 from tftrim.errors import TftrimError, report_internal_error
 from tftrim.ir import Fact, Graph
 from tftrim.ops import Operator
-from tftrim.passes.bodies import optimize_bodies
+from tftrim.passes.bodies import optimize_bodies, unsettle_bodies
 from tftrim.passes.prune import prune_functions, prune_nodes
 from tftrim.rewrite import Job, Scope, Stage, run_rules
 
@@ -21,9 +21,11 @@ def optimize_module(job: Job, on_conflicts: Callable[[Sequence[Conflict]], None]
     """`on_conflicts` hears what the first inference finds, before any rule has run, and may refuse the model."""
     graph = job.module.graph
     optimize_graph(job, graph, on_conflicts=on_conflicts)
-    if _run_passes(Scope(job, graph), Stage.FINISH):
+    for _ in range(MAX_ROUNDS):
+        if not _run_passes(Scope(job, graph), Stage.FINISH):
+            break
+        unsettle_bodies(job)
         optimize_graph(job, graph)  # calls of functions that merged may now be duplicates
-        _run_passes(Scope(job, graph), Stage.FINISH)
     prune_functions(job.module)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tftrim.formats.saved_model.layout import MIN_VARIABLE_BYTES
 from tftrim.ir import Node
+from tftrim.rules.matching import ADD_OPS
 from tftrim.tensors import dtypes
 
 
@@ -16,8 +17,12 @@ def needs_constant_to_fuse(node: Node) -> bool:
 
 
 def would_fuse_slowly(add: Node) -> bool:
-    """Whether only a Reshape keeps this addition of a bias from a MatMul that is faster without it."""
-    if add.op not in ("BiasAdd", "Add", "AddV2") or not any(value.shape.rank == 1 for value in add.inputs):
+    """Whether only a Reshape keeps this addition of a bias from a MatMul that is faster without it.
+
+    With constant weights and bias, the SavedModel writer can part the two again.
+    """
+    biases = [value for value in add.inputs if value.shape.rank == 1] if add.op in ("BiasAdd", *ADD_OPS) else []
+    if not biases:
         return False
     sources = [reshape.inputs[0].node for value in add.inputs if (reshape := value.produced_by("Reshape"))]
-    return any(needs_constant_to_fuse(node) and node.inputs[1].tensor is None for node in sources)
+    return any(needs_constant_to_fuse(node) and None in (node.inputs[1].tensor, biases[0].tensor) for node in sources)

@@ -22,7 +22,6 @@ from tftrim.rules.affine import (
     sole_producer,
     zero_padding,
 )
-from tftrim.rules.fusion import needs_constant_to_fuse
 from tftrim.rules.linear import (
     CONVOLUTIONS,
     PRODUCTS,
@@ -159,8 +158,6 @@ def _becomes_fusible(node: Node, tail: Tail) -> bool:
     """The Reshapes around a MatMul are left next to it, where another rule can remove them."""
     op = tail.layer.node.op
     if tail.shift is None or tail.layer.bias(tail.shift) is None:
-        return False
-    if node.op == "Sub" and needs_constant_to_fuse(tail.layer.node):  # as `keep-layers-unfused` writes it
         return False
     return op in CONVOLUTIONS if tail.carriers else node.op != "BiasAdd" and (op == "MatMul" or op in CONVOLUTIONS)
 

@@ -31,11 +31,12 @@ _OBJECTS_LOST = (
 def write_saved_model(package: Package, folder: Path) -> None:
     """Fill an empty folder."""
     message, splices, bundle = proto.SavedModel(saved_model_schema_version=1), wire.Splices(), Bundle()
+    separate_biases(package)
     for module in package.modules:
         if package.keeps_objects:
             _write_whole(module, message.meta_graphs.add(), splices)
         else:
-            _write_for_serving(serving_copy(module), message.meta_graphs.add(), splices, bundle, package.notes)
+            _write_for_serving(serving_copy(module), message.meta_graphs.add(), splices, bundle)
     stream = splices.serialize(message, wire.SAVED_MODEL)
     if stream.size > wire.MAX_MESSAGE_BYTES:
         raise InputError("the graph exceeds 2 GiB even without its large weights, and TensorFlow cannot read that")
@@ -56,15 +57,12 @@ def _write_whole(module: Module, meta_graph: proto.MetaGraphDef, splices: wire.S
     _list_ops(module, meta_graph)
 
 
-def _write_for_serving(
-    module: Module, meta_graph: proto.MetaGraphDef, splices: wire.Splices, bundle: Bundle, notes: list[str]
-) -> None:
+def _write_for_serving(module: Module, meta_graph: proto.MetaGraphDef, splices: wire.Splices, bundle: Bundle) -> None:
     if module.meta_graph is None:
         meta_graph.meta_info_def.tags.append("serve")
     else:
         meta_graph.meta_info_def.CopyFrom(module.meta_graph.meta_info_def)
     write_signatures(module, meta_graph)
-    separate_biases(module, notes)
     store_large_constants(module)
     has_state = not module.restorers.keys().isdisjoint(needed_resources(module))
     restore_op = RestoreOp(module, bundle) if has_state else None
