@@ -199,6 +199,14 @@ def test_functions_that_merged_callees_make_equal_merge_too():
     assert len(result.library.function) == 2
 
 
+def test_a_call_that_comes_to_give_only_a_constant_folds():
+    functions = [function("nothing", "a: f32", "r = Sub(Size(a), Size(Neg(a)))", "r")]
+    call = "PartitionedCall(x, f=fn('nothing'), Tout=[i32], _noinline=True)"
+    functions += [function("bare", "", "r = Const(3)", "r")]
+    text = f"y = PartitionedCall(f=fn('bare'), Tout=[i32], _noinline=True); y2 = {call}"
+    check_rewrite("fold-constants", "x: f32[n]", text, ops="", also=None, functions=functions)
+
+
 def test_calls_that_merged_functions_make_equal_merge_too():
     first, second = (
         f"PartitionedCall(x, z, f=fn('{f}'), Tout=[f32, f32], _noinline=True)" for f in ("grow", "grow_too")

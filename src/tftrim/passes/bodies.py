@@ -14,7 +14,7 @@ from tftrim.ops import Attrs, FunctionRef
 from tftrim.passes.inline import MAX_INLINED_NODES
 from tftrim.rewrite import Job, Scope
 
-Optimizer = Callable[[Job, Graph, Sequence[Fact]], None]
+Optimizer = Callable[[Job, Graph, Sequence[Fact]], object]
 
 _MAX_COPIED_BYTES = 1 << 16
 """A shared function that holds more constants than this is not copied for one of its callers."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tftrim.ir import Graph, Node
+from tftrim.passes.failing_nodes import hide_failures
 from tftrim.passes.pipeline import optimize_graph
 from tftrim.rewrite import Job, Settings, Stage
 from tftrim.rewrite.catalog import CATALOG
@@ -31,7 +32,7 @@ def optimize_exported_functions(job: Job) -> None:
         if not function.is_polymorphic and not function.body.defects:
             with _kept_shape_hints(function.body):
                 _protect(function.body)
-                optimize_graph(job, function.body)
+                hide_failures([function.body], optimize_graph(job, function.body))
 
 
 def _protect(body: Graph) -> None:

@@ -10,6 +10,7 @@ from tftrim.errors import TftrimError, report_internal_error
 from tftrim.ir import Fact, Graph
 from tftrim.ops import Operator
 from tftrim.passes.bodies import optimize_bodies, unsettle_bodies
+from tftrim.passes.failing_nodes import hide_failures
 from tftrim.passes.prune import prune_functions, prune_nodes
 from tftrim.rewrite import Job, Scope, Stage, run_rules
 
@@ -20,13 +21,15 @@ MAX_ROUNDS = 200
 def optimize_module(job: Job, on_conflicts: Callable[[Sequence[Conflict]], None] | None = None) -> None:
     """`on_conflicts` hears what the first inference finds, before any rule has run, and may refuse the model."""
     graph = job.module.graph
-    optimize_graph(job, graph, on_conflicts=on_conflicts)
+    conflicts = optimize_graph(job, graph, on_conflicts=on_conflicts)
     for _ in range(MAX_ROUNDS):
         if not _run_passes(Scope(job, graph), Stage.FINISH):
             break
         unsettle_bodies(job)
-        optimize_graph(job, graph)  # calls of functions that merged may now be duplicates
+        conflicts = optimize_graph(job, graph)  # calls of functions that merged may now be duplicates
     prune_functions(job.module)
+    if conflicts and job.journal.total:
+        hide_failures([graph, *job.library.reachable(graph.nodes).values()], conflicts)
 
 
 def optimize_graph(
@@ -34,8 +37,11 @@ def optimize_graph(
     graph: Graph,
     arguments: Sequence[Fact] | None = None,
     on_conflicts: Callable[[Sequence[Conflict]], None] | None = None,
-) -> None:
-    """Optimize the top-level graph, or a body for `arguments` (for any, without them), and the bodies that it runs."""
+) -> Sequence[Conflict]:
+    """Optimize the top-level graph, or a body for `arguments` (for any, without them), and the bodies that it runs.
+
+    Gives the conflicts that remain.
+    """
     journal = job.journal
     for _ in range(MAX_ROUNDS):
         scope = Scope(job, graph, arguments)
@@ -54,8 +60,9 @@ def optimize_graph(
         if journal.total == before and not job.module.exported_functions:  # their callees must stay as they are
             optimize_bodies(scope, optimize_graph)
         if journal.total == before:
-            return
+            return scope.sweep.conflicts
     prune_nodes(Scope(job, graph))
+    return scope.sweep.conflicts
 
 
 def _tidy(scope: Scope) -> None:

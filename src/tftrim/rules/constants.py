@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tftrim.ir import Effect, Node, Value
-from tftrim.ir.node import CONTROL_FLOW_OPS
+from tftrim.ir.node import CALL_OPS, CONTROL_FLOW_OPS
 from tftrim.rewrite import ANY_OP, Math, Patch, rule
 from tftrim.semantics import SEMANTICS, OpView, evaluate
 from tftrim.tensors import LARGE_BYTES, Array, ArrayTensor, ComputedTensor, Tensor, dtypes, fits_array
@@ -34,7 +34,7 @@ def fold_shapes(node: Node, patch: Patch) -> Patch | None:
 @rule(ANY_OP, math=Math.EXACT)
 def fold_constants(node: Node, patch: Patch) -> Patch | None:
     """op(constants) -> Const, unless the model would grow."""
-    if not node.inputs or not _has_constant_inputs(node):
+    if not (node.inputs or node.op in CALL_OPS) or not _has_constant_inputs(node):
         return None
     if any(value.tensor for value in node.outputs):
         return _materialize(node, patch)
