@@ -164,6 +164,12 @@ def test_a_frame_that_only_hands_a_constant_on_goes():
     assert op_types(fires("fold-constants", case)) == ["Mul"]
 
 
+def test_a_constant_that_leaves_a_frame_after_an_effect_settles_in_one_run():
+    before = "count = Cast(Sum(x, [0, 1], after=[Assert(Less(rows, 9), x)]), DstT=i32); zero = AddV2(count, Neg(count))"
+    text, _ = counting(frame_loop, "w: i32", ["zero"], ["Identity(w)"], "y = Identity(w_end)", before=before)
+    assert "Assert" in op_types(check_answers(X, text, exact=True))
+
+
 def test_invariants_of_a_frame_enter_once():
     case = counting(frame_loop, "a: f32; w: f32", ["x", "Exp(x)"], ["Mul(a, w)", "w"], "y = Identity(a_end)")
     result = fires("enter-invariants-once", case)

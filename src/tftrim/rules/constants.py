@@ -80,8 +80,10 @@ def _has_constant_inputs(node: Node) -> bool:
 
 
 def _materialize(node: Node, patch: Patch) -> Patch | None:
-    # A constant that has to wait for a control-flow node would not free it.
+    # A constant that has to wait for a control-flow node would not free it, nor would one in place of its Identity.
     if node.op in CONTROL_FLOW_OPS and not (node.op in ("Merge", "Exit") and patch.scope.guards.is_plain(node)):
+        return None
+    if node.op == "Identity" and (end := node.inputs[0].produced_by("Exit")) and not patch.scope.guards.is_plain(end):
         return None
     for value in node.outputs:
         if _is_small_constant(value) and not all(_folds_too(user) for user, _ in value.uses):
