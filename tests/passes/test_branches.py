@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from support.graphs import function
-from support.rewrites import check_rewrite, check_unchanged, op_types
+from support import oracle
+from support.graphs import function, graph
+from support.rewrites import check_answers, check_rewrite, check_unchanged, op_types, optimized
 
 INPUTS = "x: f32[n]; z: f32[n]; p: bool[]; k: i32[]"
 PAIR = "a: f32; b: f32"
@@ -240,3 +241,43 @@ def test_a_declared_effect_makes_a_call_only_where_a_node_waits_for_the_branch()
     text, functions = branch("checked", "flip", selector="True"), [*FUNCTIONS, checked]
     stays("take-known-branches", text + BOTH, functions)
     fires("take-known-branches", text + "y = Sub(out[0], out[1], after=[out[0]])", functions)
+
+
+# No result waits for this Assert, which always fails: only a node that waits for the branch itself runs it.
+REFUSING = [
+    function("refuse", PAIR, "w = Assert(Less(Size(a), 0), a); r = Neg(a); s = Sum(b, 0)", "r s", runs=["w"]),
+    function("total", PAIR, "r = Exp(a); s = Max(b, 0)", "r s"),
+]
+
+
+def refusing(selector, name="out"):
+    attrs = "then_branch=fn('refuse'), else_branch=fn('total'), Tout=[f32, f32], _lower_using_switch_merge=True"
+    return f"{name} = If({selector}, x, z, {attrs})\n"
+
+
+@pytest.mark.parametrize("selector", ["p", "True"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        "y = Identity(out[0])",
+        "y = Size(out[1])",
+        "y = Mul(x, Cast(Rank(out[1]), DstT=f32))",
+        "y = Exp(x, after=[Identity(out[0])])",
+        "y = GatherV2(Pack(x, out[0], axis=0), 0, 0)",
+    ],
+)
+def test_a_use_of_a_branchs_result_does_not_start_its_other_effects(selector, use):
+    check_answers(INPUTS, refusing(selector) + use, functions=REFUSING, feeds=feeds())
+
+
+@pytest.mark.parametrize("selector", ["p", "True"])
+@pytest.mark.parametrize(
+    ("name", "use"),
+    [("out", "y = Exp(out[0], after=[out[0]])"), ("out", "y = Size(out[1], after=[out[0]])"), ("y", "")],
+)
+def test_waiting_for_a_branch_still_runs_its_declared_effects(selector, name, use):
+    original = graph(INPUTS, refusing(selector, name) + use, functions=REFUSING)
+    result, _ = optimized(original, ["x", "z", "p", "k"], ["y"])
+    for model in (original, result):
+        with pytest.raises(oracle.tf.errors.InvalidArgumentError, match="assertion failed"):
+            oracle.run(model, ["y"], feeds()[0] | {"p": True})

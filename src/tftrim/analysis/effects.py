@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from tftrim.ir import Effect, Graph, Library, Node
-from tftrim.ir.node import CALL_OPS, CONTROL_FLOW_OPS, PARAMETER
+from tftrim.ir import Effect, Graph, Library, Node, Value, ancestors
+from tftrim.ir.node import BRANCH_OPS, CALL_OPS, CONTROL_FLOW_OPS, PARAMETER
 from tftrim.ops import FunctionRef, Operator
 from tftrim.semantics import SEMANTICS
-from tftrim.semantics.control_flow import CASE_OPS, IF_OPS, WHILE_OPS
+from tftrim.semantics.control_flow import WHILE_OPS
 from tftrim.tensors import dtypes
 
 MAX_CALL_DEPTH = 64
 """Analysis follows calls this deep and assumes the worst of what lies deeper."""
 
-_TRANSPARENT_OPS = CALL_OPS | {*IF_OPS, *CASE_OPS, *WHILE_OPS}
+_TRANSPARENT_OPS = CALL_OPS | BRANCH_OPS | {*WHILE_OPS}
 
 
 class Effects:
@@ -22,6 +22,7 @@ class Effects:
         self._library = library
         self._of_operator: dict[Operator, Effect] = {}
         self._of_body: dict[Graph, Effect] = {}
+        self._early_ports: dict[Graph, set[int]] = {}
         self._depth = 0
 
     def mark(self, graph: Graph) -> Effect:
@@ -50,6 +51,24 @@ class Effects:
             self._of_body[body] = self.mark(body)
             self._depth -= 1
         return self._of_body[body]
+
+    def is_early(self, value: Value) -> bool:
+        """Whether this result of an If or Case can be had without one of its writes.
+
+        Once TensorFlow has lowered the node, such a write runs only for those who wait for the node or fetch from it.
+        """
+        node = value.node
+        if node.op not in BRANCH_OPS or self.of(node) is not Effect.WRITE:
+            return False
+        bodies = map(self._library.body, self._library.references(node))
+        return any(body is not None and value.port in self._early_ports_of(body) for body in bodies)
+
+    def _early_ports_of(self, body: Graph) -> set[int]:
+        if body not in self._early_ports:
+            writers = {node for node in body.nodes if self.of(node) is Effect.WRITE}
+            results = enumerate(body.results) if writers else ()
+            self._early_ports[body] = {port for port, value in results if writers.difference(ancestors([value.node]))}
+        return self._early_ports[body]
 
     def _declared(self, node: Node) -> Effect:
         operator = node.operator

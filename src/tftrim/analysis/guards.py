@@ -16,10 +16,14 @@ from tftrim.ir.node import ENTER_OPS, EXIT_OPS, MERGE_OPS, NEXT_ITERATION_OPS, P
 
 
 class Guards:
-    """Sets `guards`, `frame` and `order` on the nodes of a graph whose effects are marked."""
+    """Sets `guards`, `frame` and `order` on the nodes of a graph whose effects are marked.
 
-    def __init__(self, graph: Graph, order: list[Node]) -> None:
+    `early` are the values that do not wait for all the effects of their node.
+    """
+
+    def __init__(self, graph: Graph, order: list[Node], early: Container[Value] = ()) -> None:
         self.graph = graph
+        self._early = early
         self.optional = 0
         """Bits that a rewrite may lose, though never gain: the need for an input, and effects proved idle."""
         self._owners: list[Node | None] = []
@@ -121,11 +125,15 @@ class Guards:
             node.frame = self._outer_frames.get(node.frame, "")
         elif op in PLACEHOLDER_OPS and not node.output.is_fed:
             guards |= self._optional_bit()
-        if node.effect >= Effect.READ:
-            guards |= self._own(node)
-        node.guards = guards
+        node.guards = guards | self._own(node) if node.effect >= Effect.READ else guards
+        of_effects = node.guards
         for value in node.outputs:
-            value.guards = self._fed(guards) if value.is_fed else guards
+            value.guards = of_effects
+            if node.effect is Effect.WRITE and value in self._early:
+                value.guards = guards | self._new_bit(None)
+                node.guards |= value.guards
+            if value.is_fed:
+                value.guards = self._fed(value.guards)
         if op in SWITCH_OPS and len(node.inputs) == 2:
             self._mark_branches(node)
         elif op == "Identity" and before is not None and before.op in SWITCH_OPS and not node.controls:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from tftrim.ir.facts import Effect
 from tftrim.ir.graph import Graph
 from tftrim.ir.module import split_name
-from tftrim.ir.node import CONTROL_FLOW_OPS, Node, Value
+from tftrim.ir.node import BRANCH_OPS, CONTROL_FLOW_OPS, Node, Value
 
 _COLOCATION = "loc:@"
 
@@ -44,6 +44,8 @@ def _sole_producer(graph: Graph, indices: dict[int, int]) -> Node | None:
 
 
 def _may_rename(node: Node) -> bool:
+    if node.op in BRANCH_OPS and node.effect is Effect.WRITE:  # a fetch would run effects that a use need not
+        return False
     is_plain = node.operator.is_understood and node.op not in CONTROL_FLOW_OPS
     return (
         is_plain and not node.is_pinned and (node.effect is Effect.NONE or "shared_name" not in node.operator.settings)

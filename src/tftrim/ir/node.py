@@ -18,6 +18,7 @@ NEXT_ITERATION_OPS = frozenset({"NextIteration", "RefNextIteration"})
 CONTROL_FLOW_OPS = SWITCH_OPS | MERGE_OPS | ENTER_OPS | EXIT_OPS | NEXT_ITERATION_OPS | {"LoopCond", "ControlTrigger"}
 PLACEHOLDER_OPS = frozenset({"Placeholder", "PlaceholderV2"})
 CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+BRANCH_OPS = frozenset({"If", "StatelessIf", "Case", "StatelessCase"})
 
 PARAMETER = "<parameter>"
 """The op of a function body's argument."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 
 from tftrim.ir import Effect, Graph, Node, Value, ancestors
-from tftrim.ir.node import CALL_OPS
+from tftrim.ir.node import BRANCH_OPS, CALL_OPS
 from tftrim.ops import FunctionRef
-from tftrim.passes.callers import BRANCH_OPS, Caller, find_callers, roots_of
+from tftrim.passes.callers import Caller, find_callers, roots_of
 from tftrim.passes.functions import structure_of
 from tftrim.rewrite import Scope, Stage, graph_pass
 from tftrim.semantics import OpView
@@ -20,18 +20,22 @@ def take_known_branches(scope: Scope) -> None:
     """If or Case on a constant, or with equal branches -> a call of the one branch."""
     for caller in find_callers(scope, BRANCH_OPS):
         branch = _only_branch(caller)
-        if branch is None or any(_has_stray_effect(caller.node, body) for body in caller.bodies):
+        if branch is None or _has_early_use(scope, caller.node) or any(map(_has_stray_effect, caller.bodies)):
             continue
         if scope.record(caller.node):
             caller.become_call(branch)
 
 
-def _has_stray_effect(branching: Node, body: Graph) -> bool:
+def _has_early_use(scope: Scope, branching: Node) -> bool:
+    """A call would run effects for this consumer that the branch does not."""
+    users = {user for value in branching.outputs if scope.is_early(value) for user in value.consumers}
+    return not users.issubset(branching.control_users)
+
+
+def _has_stray_effect(body: Graph) -> bool:
     """An effect that nothing waits for runs in a call, but not in a branch that TensorFlow lowers."""
     writers = [node for node in body.nodes if node.effect is Effect.WRITE]
-    used = [result.node for result, output in zip(body.results, branching.outputs) if output.uses]
-    awaited = [body.sink] if branching.control_users else used
-    return bool(writers) and not set(ancestors(awaited)).issuperset(writers)
+    return bool(writers) and not set(ancestors([body.sink])).issuperset(writers)
 
 
 def _only_branch(caller: Caller) -> FunctionRef | None:

@@ -8,14 +8,13 @@ from functools import cached_property
 from tftrim import proto
 from tftrim.dims import Shape
 from tftrim.ir import Effect, Graph, Node, Value, ancestors
-from tftrim.ir.node import CALL_OPS
+from tftrim.ir.node import BRANCH_OPS, CALL_OPS
 from tftrim.ops import Attrs, FunctionRef
 from tftrim.passes.bodies import Ownership, wait_for
 from tftrim.passes.prune import prune_nodes
 from tftrim.rewrite import Scope
-from tftrim.semantics.control_flow import CASE_OPS, IF_OPS, WHILE_OPS
+from tftrim.semantics.control_flow import WHILE_OPS
 
-BRANCH_OPS = frozenset({*IF_OPS, *CASE_OPS})
 CALLER_OPS = BRANCH_OPS | CALL_OPS | {*WHILE_OPS}
 
 

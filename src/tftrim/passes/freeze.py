@@ -19,7 +19,8 @@ from tftrim.ir.resources import (
     takes_handle,
 )
 from tftrim.ops import Attrs, FunctionRef
-from tftrim.passes.handle_flow import CALLER_OPS, PROBE_OPS, RELAY_OPS, HandleFlow, first_argument
+from tftrim.passes.callers import CALLER_OPS
+from tftrim.passes.handle_flow import PROBE_OPS, RELAY_OPS, HandleFlow, first_argument
 from tftrim.rewrite import Scope, Stage, graph_pass
 from tftrim.tensors import DType, Tensor, as_tensor
 

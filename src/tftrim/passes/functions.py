@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from tftrim.ir import Effect, Function, Graph, Node, ancestors
+from tftrim.ir.node import BRANCH_OPS
 from tftrim.ops import FunctionRef
 from tftrim.passes.bodies import redirect
 from tftrim.rewrite import Scope, Stage, graph_pass
-from tftrim.semantics.control_flow import CASE_OPS, IF_OPS, WHILE_OPS
+from tftrim.semantics.control_flow import WHILE_OPS
 from tftrim.tensors import Tensor
 
 
@@ -70,7 +71,7 @@ def _merge_once(scope: Scope) -> bool:
     has_merged = False
     for graph in (scope.graph, *graphs):
         # Converters rewrite a branch or a loop body in place, so each node keeps its own.
-        for node in (node for node in graph.nodes if node.op not in (*IF_OPS, *CASE_OPS, *WHILE_OPS)):
+        for node in (node for node in graph.nodes if node.op not in (*BRANCH_OPS, *WHILE_OPS)):
             for reference in node.attrs.functions:
                 if reference in twins and scope.record(node):
                     redirect(graph, node, reference, twins[reference])

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from tftrim.analysis.effects import MAX_CALL_DEPTH
 from tftrim.ir import Graph, Library, Node, Value
-from tftrim.ir.node import CALL_OPS, ENTER_OPS, EXIT_OPS, MERGE_OPS, NEXT_ITERATION_OPS, SINK, SWITCH_OPS
+from tftrim.ir.node import ENTER_OPS, EXIT_OPS, MERGE_OPS, NEXT_ITERATION_OPS, SINK, SWITCH_OPS
 from tftrim.ir.resources import READ_OPS, takes_handle
 from tftrim.ops import FunctionRef
+from tftrim.passes.callers import CALLER_OPS
 from tftrim.semantics.control_flow import CASE_OPS, IF_OPS, WHILE_OPS
 from tftrim.tensors import DType, dtypes
 
@@ -17,7 +18,6 @@ PROBE_OPS = frozenset({"VarIsInitializedOp", "IsVariableInitialized", "DisableCo
 RELAY_OPS = (
     ENTER_OPS | EXIT_OPS | MERGE_OPS | NEXT_ITERATION_OPS | SWITCH_OPS | {"Identity", "IdentityN", "RefIdentity"}
 )
-CALLER_OPS = CALL_OPS | {*IF_OPS, *CASE_OPS, *WHILE_OPS}
 
 
 def first_argument(caller: Node) -> int:

@@ -10,7 +10,8 @@ from tftrim.analysis import Effects, Guards, Inference
 from tftrim.analysis.buffers import shared_buffers
 from tftrim.analysis.inference import Sweep
 from tftrim.ir import Effect, Fact, Graph, Node, Value, topological_order
-from tftrim.ir.node import SWITCH_OPS
+from tftrim.ir.module import split_name
+from tftrim.ir.node import BRANCH_OPS, SWITCH_OPS
 from tftrim.rewrite.job import Job, Memo
 
 
@@ -33,7 +34,15 @@ class Scope:
     def analyze(self) -> None:
         inference = Inference(self.job.module, for_rewriting=True, declared=self.job.declared)
         self.sweep = inference.run(self.graph, self.arguments)
-        self.guards = Guards(self.graph, self.sweep.order)
+        branches = [node for node in self.sweep.order if node.op in BRANCH_OPS]
+        early = {value for node in branches for value in node.outputs if self.is_early(value)}
+        self.guards = Guards(self.graph, self.sweep.order, early)
+
+    def is_early(self, value: Value) -> bool:
+        """See `Effects.is_early`. A node that is fetched by its own name runs whole."""
+        if not self.effects.is_early(value):
+            return False
+        return self.graph.is_body or all(split_name(name)[0] != value.node.name for name in self.graph.result_names)
 
     def renumber(self) -> list[Node]:
         """New nodes share their positions with old ones. Give each its own, and forget what rules had noted."""
@@ -54,11 +63,12 @@ class Scope:
     def anchor(self, source: Node | Value) -> Node:
         """A node whose control edge stands for `source`.
 
-        A control edge names no port and runs a fed value's producer, so those values need an Identity.
+        A control edge names no port, and runs a fed value's producer and all of a branch's effects, so those values
+        need an Identity.
         """
         if isinstance(source, Node):
             return source
-        if source.node.op not in SWITCH_OPS and not source.is_fed:
+        if source.node.op not in SWITCH_OPS and not source.is_fed and not self.is_early(source):
             return source.node
         for user, _ in source.uses:
             if user.op == "Identity" and not user.controls and not user.is_pinned:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from tftrim.ir import Effect, Graph, Node, Value
-from tftrim.ir.node import CALL_OPS
+from tftrim.ir.node import BRANCH_OPS, CALL_OPS
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.semantics.control_flow import CASE_OPS, IF_OPS, WHILE_OPS, is_false
+from tftrim.semantics.control_flow import WHILE_OPS, is_false
 from tftrim.tensors import LARGE_BYTES
 
 
-@rule(*IF_OPS, *CASE_OPS, *WHILE_OPS, *sorted(CALL_OPS), math=Math.EXACT)
+@rule(*WHILE_OPS, *sorted(BRANCH_OPS | CALL_OPS), math=Math.EXACT)
 def forward_unchanged_arguments(node: Node, patch: Patch) -> Patch | None:
     """An output of a loop, branch or call that is always one of its inputs -> that input."""
     is_loop = node.op in WHILE_OPS
-    arguments = node.inputs[node.op in (*IF_OPS, *CASE_OPS) :]
+    arguments = node.inputs[node.op in BRANCH_OPS :]
     bodies = [patch.scope.library.body(each) for each in ([node.attr("body")] if is_loop else node.attrs.functions)]
     forwarded = [_returned_arguments(body, arguments, len(node.outputs)) for body in bodies]
     for output, positions in zip(node.outputs, zip(*forwarded)):
