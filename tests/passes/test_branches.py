@@ -281,3 +281,9 @@ def test_waiting_for_a_branch_still_runs_its_declared_effects(selector, name, us
     for model in (original, result):
         with pytest.raises(oracle.tf.errors.InvalidArgumentError, match="assertion failed"):
             oracle.run(model, ["y"], feeds()[0] | {"p": True})
+
+
+def test_an_effect_of_a_nested_branch_is_not_started_either():
+    inner = refusing("Const(True)").replace("x, z", "a, b") + "r = Neg(out[0]); s = Neg(b)"
+    outer = function("outer", PAIR, inner, "r s", functions=REFUSING)
+    check_answers(INPUTS, branch("outer", "outer", name="y"), functions=[*REFUSING, outer], feeds=feeds())

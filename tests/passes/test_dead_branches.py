@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from support import oracle
 from support.graphs import graph
 from support.rewrites import check_rewrite, check_unchanged, op_types, optimized
 
@@ -49,3 +50,28 @@ def test_a_fed_predicate_decides_nothing():
 def test_a_dead_output_is_left_to_fail():
     original = graph("x: f32[n]", "f, t = Switch(x, True); y = Sin(f)")
     assert op_types(optimized(original, ["x"], ["y"])[0]) == ["Sin", "Switch"]
+
+
+COUNTED = """
+total = VariableV2(shape=[], dtype=f32, shared_name='total'); start = Assign(total, 0.0)
+counted = AssignAdd(total, x)
+f, t = Switch(x, False)
+y, i = Merge(Sin(f), Cos(t, after=[counted]))
+y_total = Identity(total)
+"""
+
+
+@pytest.mark.parametrize("more", ["", "y_counted = Identity(counted)"])
+def test_a_write_that_only_the_dead_arm_waits_for_still_runs(more):
+    original = graph("x: f32[]", COUNTED + more)
+    result, _ = optimized(original, ["x"], ["start", *(node.name for node in original.node if node.name[0] == "y")])
+    for model in (original, result):
+        with oracle.session(model) as session:
+            session.run("start:0")
+            session.run("y:0", {"x:0": 3})
+            assert session.run("y_total:0") == 3
+
+
+def test_a_write_that_the_live_arm_waits_for_too_is_no_obstacle():
+    text = "f, t = Switch(Identity(x, after=[Assert(Less(x, 9.0), x)]), False); y, i = Merge(Sin(f), Cos(t))"
+    check_rewrite(STEP, "x: f32[]", text, ops="Assert Less Sin")

@@ -117,7 +117,8 @@ def switch_and_merge(p, x):
     data, pivots = p.name(f"Switch({x}, {flag})"), p.name(f"Switch({flag}, {flag})")
     arms = []
     for port in range(2):
-        pivot = p.name(f"Identity({pivots}[{port}])")
+        outside = f"Assert(Greater(Size({x}), 0), {x})" * p.chance(0.1)  # it runs whichever arm is taken
+        pivot = p.name(f"Identity({pivots}[{port}], after=[{outside}])")
         if not x.rank and p.chance():
             arms.append(pivot if x.dtype == "bool" else p.name(f"{p.const(x.dtype)[:-1]}, after=[{pivot}])"))
         else:

@@ -20,9 +20,9 @@ def take_known_branches(scope: Scope) -> None:
     """If or Case on a constant, or with equal branches -> a call of the one branch."""
     for caller in find_callers(scope, BRANCH_OPS):
         branch = _only_branch(caller)
-        if branch is None or _has_early_use(scope, caller.node) or any(map(_has_stray_effect, caller.bodies)):
+        if branch is None or _has_early_use(scope, caller.node):
             continue
-        if scope.record(caller.node):
+        if not any(_has_stray_effect(scope, body) for body in caller.bodies) and scope.record(caller.node):
             caller.become_call(branch)
 
 
@@ -32,9 +32,11 @@ def _has_early_use(scope: Scope, branching: Node) -> bool:
     return not users.issubset(branching.control_users)
 
 
-def _has_stray_effect(body: Graph) -> bool:
+def _has_stray_effect(scope: Scope, body: Graph) -> bool:
     """An effect that nothing waits for runs in a call, but not in a branch that TensorFlow lowers."""
     writers = [node for node in body.nodes if node.effect is Effect.WRITE]
+    if any(scope.effects.is_early(value) for node in writers if not node.control_users for value in node.outputs):
+        return True
     return bool(writers) and not set(ancestors([body.sink])).issuperset(writers)
 
 

@@ -1,6 +1,8 @@
 """Remove the arms of Switch and Merge that a constant predicate never takes."""
 
-from tftrim.ir import Node, Value
+from collections.abc import Set
+
+from tftrim.ir import Effect, Graph, Node, Value, ancestors
 from tftrim.ir.node import MERGE_OPS
 from tftrim.rewrite import Scope, Stage, graph_pass
 from tftrim.tensors import as_tensor, dtypes
@@ -18,7 +20,7 @@ def remove_dead_branches(scope: Scope) -> None:
     # Asking for a dead tensor is an error at run time, which is not for an optimizer to hide.
     if _has_dead(graph.results) or any(node.is_pinned for node in (*dead, *switches, *merges)):
         return
-    if not dead.isdisjoint(graph.sink.controls) and not graph.is_body:
+    if not graph.is_body and (not dead.isdisjoint(graph.sink.controls) or _strands_an_effect(graph, dead)):
         return
     if not scope.record((switches or merges)[0]):
         return
@@ -36,6 +38,16 @@ def remove_dead_branches(scope: Scope) -> None:
 
 def _has_dead(values: list[Value]) -> bool:
     return any(value.fact.is_dead for value in values)
+
+
+def _strands_an_effect(graph: Graph, dead: Set[Node]) -> bool:
+    """A write ahead of a dead arm still runs, even if only that arm links it to the output."""
+    writers = {node for node in ancestors(dead) if node.effect is Effect.WRITE and node not in dead}
+    for output in dict.fromkeys(graph.sink.predecessors) if writers else ():
+        kept = ancestors([output], lambda node: [each for each in node.predecessors if each not in dead])
+        if writers.intersection(ancestors([output])).difference(kept):
+            return True
+    return False
 
 
 def _is_lone_merge(merge: Node) -> bool:
