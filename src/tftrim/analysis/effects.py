@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from tftrim.ir import Effect, Graph, Library, Node, Value, ancestors
-from tftrim.ir.node import BRANCH_OPS, CALL_OPS, CONTROL_FLOW_OPS, PARAMETER
+from tftrim.ir.node import BRANCH_OPS, CALLER_OPS, CONTROL_FLOW_OPS, PARAMETER
 from tftrim.ops import FunctionRef, Operator
 from tftrim.semantics import SEMANTICS
-from tftrim.semantics.control_flow import WHILE_OPS
 from tftrim.tensors import dtypes
 
 MAX_CALL_DEPTH = 64
 """Analysis follows calls this deep and assumes the worst of what lies deeper."""
-
-_TRANSPARENT_OPS = CALL_OPS | BRANCH_OPS | {*WHILE_OPS}
 
 
 class Effects:
@@ -76,7 +73,7 @@ class Effects:
             return Effect.NONE
         if not operator.is_understood or operator.definition is None:
             return Effect.WRITE
-        if node.op in _TRANSPARENT_OPS or operator.definition.is_function:
+        if node.op in CALLER_OPS or operator.definition.is_function:
             return max(map(self.of_function, self._library.references(node)), default=Effect.WRITE)
         semantics = SEMANTICS.get(node.op)
         if semantics is None or operator.attrs.functions:

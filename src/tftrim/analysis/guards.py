@@ -7,7 +7,7 @@ after the same effects, so no control edge is needed. If it lacks some, `anchors
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from functools import reduce
 from operator import and_
 
@@ -18,12 +18,12 @@ from tftrim.ir.node import ENTER_OPS, EXIT_OPS, MERGE_OPS, NEXT_ITERATION_OPS, P
 class Guards:
     """Sets `guards`, `frame` and `order` on the nodes of a graph whose effects are marked.
 
-    `early` are the values that do not wait for all the effects of their node.
+    `is_early` tells the values that do not wait for all the effects of their node.
     """
 
-    def __init__(self, graph: Graph, order: list[Node], early: Container[Value] = ()) -> None:
+    def __init__(self, graph: Graph, order: list[Node], is_early: Callable[[Value], bool] = lambda _: False) -> None:
         self.graph = graph
-        self._early = early
+        self._is_early = is_early
         self.optional = 0
         """Bits that a rewrite may lose, though never gain: the need for an input, and effects proved idle."""
         self._owners: list[Node | None] = []
@@ -129,7 +129,7 @@ class Guards:
         of_effects = node.guards
         for value in node.outputs:
             value.guards = of_effects
-            if node.effect is Effect.WRITE and value in self._early:
+            if node.effect is Effect.WRITE and self._is_early(value):
                 value.guards = guards | self._new_bit(None)
                 node.guards |= value.guards
             if value.is_fed:

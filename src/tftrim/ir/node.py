@@ -18,7 +18,11 @@ NEXT_ITERATION_OPS = frozenset({"NextIteration", "RefNextIteration"})
 CONTROL_FLOW_OPS = SWITCH_OPS | MERGE_OPS | ENTER_OPS | EXIT_OPS | NEXT_ITERATION_OPS | {"LoopCond", "ControlTrigger"}
 PLACEHOLDER_OPS = frozenset({"Placeholder", "PlaceholderV2"})
 CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
-BRANCH_OPS = frozenset({"If", "StatelessIf", "Case", "StatelessCase"})
+IF_OPS = ("If", "StatelessIf")
+CASE_OPS = ("Case", "StatelessCase")
+WHILE_OPS = ("While", "StatelessWhile")
+BRANCH_OPS = frozenset({*IF_OPS, *CASE_OPS})
+CALLER_OPS = CALL_OPS | BRANCH_OPS | {*WHILE_OPS}
 
 PARAMETER = "<parameter>"
 """The op of a function body's argument."""

@@ -8,14 +8,11 @@ from functools import cached_property
 from tftrim import proto
 from tftrim.dims import Shape
 from tftrim.ir import Effect, Graph, Node, Value, ancestors
-from tftrim.ir.node import BRANCH_OPS, CALL_OPS
+from tftrim.ir.node import BRANCH_OPS, CALLER_OPS, WHILE_OPS
 from tftrim.ops import Attrs, FunctionRef
 from tftrim.passes.bodies import Ownership, wait_for
 from tftrim.passes.prune import prune_nodes
 from tftrim.rewrite import Scope
-from tftrim.semantics.control_flow import WHILE_OPS
-
-CALLER_OPS = BRANCH_OPS | CALL_OPS | {*WHILE_OPS}
 
 
 def find_callers(scope: Scope, ops: frozenset[str] = CALLER_OPS) -> Iterator[Caller]:

@@ -8,7 +8,7 @@ from typing import Any
 from tftrim.dims import Shape
 from tftrim.ir import Effect, Graph, Library, Node, Value, ancestors
 from tftrim.ir.module import LOADING
-from tftrim.ir.node import ENTER_OPS
+from tftrim.ir.node import CALLER_OPS, ENTER_OPS
 from tftrim.ir.resources import (
     ASSIGN_OPS,
     VARIABLE_OPS,
@@ -19,7 +19,6 @@ from tftrim.ir.resources import (
     takes_handle,
 )
 from tftrim.ops import Attrs, FunctionRef
-from tftrim.passes.callers import CALLER_OPS
 from tftrim.passes.handle_flow import PROBE_OPS, RELAY_OPS, HandleFlow, first_argument
 from tftrim.rewrite import Scope, Stage, graph_pass
 from tftrim.tensors import DType, Tensor, as_tensor

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from tftrim.ir import Effect, Function, Graph, Node, ancestors
-from tftrim.ir.node import BRANCH_OPS
+from tftrim.ir.node import BRANCH_OPS, WHILE_OPS
 from tftrim.ops import FunctionRef
 from tftrim.passes.bodies import redirect
 from tftrim.rewrite import Scope, Stage, graph_pass
-from tftrim.semantics.control_flow import WHILE_OPS
 from tftrim.tensors import Tensor
 
 

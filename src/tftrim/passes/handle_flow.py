@@ -6,11 +6,19 @@ from collections.abc import Sequence
 
 from tftrim.analysis.effects import MAX_CALL_DEPTH
 from tftrim.ir import Graph, Library, Node, Value
-from tftrim.ir.node import ENTER_OPS, EXIT_OPS, MERGE_OPS, NEXT_ITERATION_OPS, SINK, SWITCH_OPS
+from tftrim.ir.node import (
+    BRANCH_OPS,
+    CALLER_OPS,
+    ENTER_OPS,
+    EXIT_OPS,
+    MERGE_OPS,
+    NEXT_ITERATION_OPS,
+    SINK,
+    SWITCH_OPS,
+    WHILE_OPS,
+)
 from tftrim.ir.resources import READ_OPS, takes_handle
 from tftrim.ops import FunctionRef
-from tftrim.passes.callers import CALLER_OPS
-from tftrim.semantics.control_flow import CASE_OPS, IF_OPS, WHILE_OPS
 from tftrim.tensors import DType, dtypes
 
 PROBE_OPS = frozenset({"VarIsInitializedOp", "IsVariableInitialized", "DisableCopyOnRead"})
@@ -22,7 +30,7 @@ RELAY_OPS = (
 
 def first_argument(caller: Node) -> int:
     """The input that becomes the first parameter of the node's functions."""
-    return 1 if caller.op in IF_OPS or caller.op in CASE_OPS else 0
+    return int(caller.op in BRANCH_OPS)
 
 
 class HandleFlow:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from tftrim.analysis import Guards
 from tftrim.ir import Effect, Graph, Node, Value, ancestors, topological_order
+from tftrim.ir.node import WHILE_OPS
 from tftrim.passes.callers import Caller, find_callers
 from tftrim.rewrite import Scope
-from tftrim.semantics.control_flow import WHILE_OPS
 from tftrim.tensors import dtypes
 
 

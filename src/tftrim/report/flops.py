@@ -10,10 +10,9 @@ from typing import NamedTuple
 from tftrim.analysis.trace import Trace
 from tftrim.dims import Dim, ShapeError, maximum
 from tftrim.ir import Node
-from tftrim.ir.node import ENTER_OPS, PARAMETER, SWITCH_OPS
+from tftrim.ir.node import ENTER_OPS, PARAMETER, SWITCH_OPS, WHILE_OPS
 from tftrim.report.survey import Survey
 from tftrim.semantics import SEMANTICS, OpView
-from tftrim.semantics.control_flow import WHILE_OPS
 
 _LOOPS = "each loop counts for one turn"
 _LARGEST_BRANCH = "each choice counts its most costly branch"

@@ -10,11 +10,10 @@ from tftrim.analysis.trace import Trace
 from tftrim.dims import Expr
 from tftrim.errors import Problem
 from tftrim.ir import Node, topological_order
-from tftrim.ir.node import MERGE_OPS, PARAMETER
+from tftrim.ir.node import MERGE_OPS, PARAMETER, WHILE_OPS
 from tftrim.report.conditions import describe_conditions
 from tftrim.report.survey import Survey, TensorType
 from tftrim.semantics import SEMANTICS
-from tftrim.semantics.control_flow import WHILE_OPS
 from tftrim.validate import TOLERATED_CODES, conflict_problems, structural_problems
 
 

@@ -11,7 +11,7 @@ from tftrim.analysis.buffers import shared_buffers
 from tftrim.analysis.inference import Sweep
 from tftrim.ir import Effect, Fact, Graph, Node, Value, topological_order
 from tftrim.ir.module import split_name
-from tftrim.ir.node import BRANCH_OPS, SWITCH_OPS
+from tftrim.ir.node import SWITCH_OPS
 from tftrim.rewrite.job import Job, Memo
 
 
@@ -34,9 +34,7 @@ class Scope:
     def analyze(self) -> None:
         inference = Inference(self.job.module, for_rewriting=True, declared=self.job.declared)
         self.sweep = inference.run(self.graph, self.arguments)
-        branches = [node for node in self.sweep.order if node.op in BRANCH_OPS]
-        early = {value for node in branches for value in node.outputs if self.is_early(value)}
-        self.guards = Guards(self.graph, self.sweep.order, early)
+        self.guards = Guards(self.graph, self.sweep.order, self.is_early)
 
     def is_early(self, value: Value) -> bool:
         """See `Effects.is_early`. A node that is fetched by its own name runs whole."""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from tftrim.ir import Effect, Graph, Node, Value
-from tftrim.ir.node import BRANCH_OPS, CALL_OPS
+from tftrim.ir.node import BRANCH_OPS, CALLER_OPS, WHILE_OPS
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.semantics.control_flow import WHILE_OPS, is_false
+from tftrim.semantics.control_flow import is_false
 from tftrim.tensors import LARGE_BYTES
 
 
-@rule(*WHILE_OPS, *sorted(BRANCH_OPS | CALL_OPS), math=Math.EXACT)
+@rule(*sorted(CALLER_OPS), math=Math.EXACT)
 def forward_unchanged_arguments(node: Node, patch: Patch) -> Patch | None:
     """An output of a loop, branch or call that is always one of its inputs -> that input."""
     is_loop = node.op in WHILE_OPS
