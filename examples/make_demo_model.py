@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from google.protobuf import text_format
 
-from tftrim import proto
+from tftrim.core import proto
 
 FLOAT, INT, BOOL = "type: DT_FLOAT", "type: DT_INT32", "type: DT_BOOL"
 TYPES = {"float32": FLOAT, "int32": INT, "bool": BOOL}

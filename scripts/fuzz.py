@@ -15,7 +15,7 @@ import atheris
 sys.path[0] = str(Path(__file__).parents[1] / "tests")  # in place of scripts/, where this file would hide tests/fuzz
 with atheris.instrument_imports(include=["tftrim"]):
     from support.fuzzing import all_targets
-    from tftrim.errors import InternalWarning
+    from tftrim.core.errors import InternalWarning
 
     TARGETS = all_targets()
 

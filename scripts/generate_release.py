@@ -1,7 +1,7 @@
 """Record the op signatures of older TensorFlow releases, each given by a Python interpreter that has it installed.
 
 Usage: python scripts/generate_release.py PYTHON...
-Prints, for each, the line that belongs in the table of src/tftrim/ops/releases.py.
+Prints, for each, the line that belongs in the table of src/tftrim/targets/releases.py.
 """
 
 import subprocess

@@ -46,9 +46,11 @@ def write_op_signatures(release, op_list):
         for part in (op, *op.input_arg, *op.output_arg, *op.attr):
             part.ClearField("description")
     data = op_def_pb2.OpList(op=sorted(ops.op, key=lambda op: op.name)).SerializeToString(deterministic=True)
-    (PACKAGE / "ops" / "data" / f"{release}.binpb.z").write_bytes(zlib.compress(data, 9))
+    (PACKAGE / "core" / "ops" / "data" / f"{release}.binpb.z").write_bytes(zlib.compress(data, 9))
 
 
 if __name__ == "__main__":
-    (PACKAGE / "proto" / "descriptors.binpb").write_bytes(descriptor_set().SerializeToString(deterministic=True))
+    (PACKAGE / "core" / "proto" / "descriptors.binpb").write_bytes(
+        descriptor_set().SerializeToString(deterministic=True)
+    )
     write_op_signatures("current", c_api.TF_GetBuffer(c_api.TF_GetAllOpList()))

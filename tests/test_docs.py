@@ -18,7 +18,8 @@ from pathlib import Path
 import pytest
 
 import tftrim
-from tftrim import cli, proto
+from tftrim import cli
+from tftrim.core import proto
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from support.graphs import function, graph
-from tftrim import proto
+from tftrim.core import proto
 
 MEMORY_BYTES = 3 << 29
 CPU_SECONDS = 60

@@ -9,8 +9,9 @@ from google.protobuf import text_format
 from tensorflow.core.framework import op_def_pb2
 
 from support.oracle import session, tf, v1
-from tftrim import nodes, proto
-from tftrim.errors import InputError, ModelError
+from tftrim import nodes
+from tftrim.core import proto
+from tftrim.core.errors import InputError, ModelError
 
 FLOAT, INT32, INT64 = (dtype.as_datatype_enum for dtype in (tf.float32, tf.int32, tf.int64))
 CLASSES = {"tensorflow": (v1.NodeDef, op_def_pb2.OpDef), "tftrim": (proto.NodeDef, proto.OpDef)}

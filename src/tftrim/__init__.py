@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tftrim.errors import InputError, ModelError, Problem, TftrimError
+from tftrim.core.errors import InputError, ModelError, Problem, TftrimError
 
 if TYPE_CHECKING:
     from tftrim.api.check import check as check

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import TypeAlias, TypeVar, overload
 
-from tftrim.dims import Dim, Expr, Shape, equal, less, product, symbol
-from tftrim.dims.expr import as_dim
+from tftrim.core.dims import Dim, Expr, Shape, equal, less, product, symbol
+from tftrim.core.dims.expr import as_dim
 
 __all__ = [
     "Shape",

@@ -5,9 +5,9 @@ from google.protobuf import text_format
 
 from support.graphs import function, graph, parse_inputs
 from support.oracle import run, sample_feeds
-from tftrim import proto
 from tftrim.analysis import Inference
-from tftrim.dims import Shape, substitute, symbol
+from tftrim.core import proto
+from tftrim.core.dims import Shape, substitute, symbol
 from tftrim.formats.graph_reader import read_graph_def
 
 DOUBLE = function("double", "a: f32", "b = ConcatV2(a, a, 0)", "b")

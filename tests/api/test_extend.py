@@ -4,16 +4,14 @@ import pytest
 
 import tftrim
 from support.graphs import graph
-from tftrim.errors import InternalWarning
-from tftrim.rewrite import CATALOG
+from tftrim.core.errors import InternalWarning
+from tftrim.transforms.pipeline import REGISTERED
 
 
 @pytest.fixture(autouse=True)
 def _forget_rules():
-    built_in = set(CATALOG)
     yield
-    for name in set(CATALOG) - built_in:
-        del CATALOG[name]
+    REGISTERED.clear()
 
 
 def test_a_custom_op_gets_its_shape_and_merges_if_pure(monkeypatch):

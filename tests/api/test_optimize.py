@@ -7,7 +7,7 @@ import tftrim
 from support import oracle
 from support.graphs import graph
 from support.rewrites import op_types
-from tftrim import proto
+from tftrim.core import proto
 
 X = np.float32([[1, 2, 3, 4]])
 

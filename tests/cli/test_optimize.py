@@ -12,8 +12,8 @@ from click.testing import CliRunner
 
 from support import oracle
 from support.graphs import graph
-from tftrim import proto
 from tftrim.cli import tftrim
+from tftrim.core import proto
 
 MODEL = graph("x: f32[n,2]; k: f32[]", "h = Mul(Identity(x), 1.0); y = AddV2(Sin(h), k); z = Shape(h)")
 TFTRIM = [sys.executable, "-m", "tftrim"]

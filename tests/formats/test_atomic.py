@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tftrim.errors import InputError
+from tftrim.core.errors import InputError
 from tftrim.formats import atomic
 from tftrim.formats.atomic import atomic_directory, atomic_file, inside, refuse_overlap
 

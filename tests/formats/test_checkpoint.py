@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from support.oracle import assert_same, tf
-from tftrim.errors import InputError
+from tftrim.core.errors import InputError
+from tftrim.core.tensors import ComputedTensor, StoredTensor, as_tensor, dtypes
 from tftrim.formats.checkpoint import find_checkpoint, open_checkpoint, table, write_checkpoint
-from tftrim.tensors import ComputedTensor, StoredTensor, as_tensor, dtypes
 
 MATRIX = np.arange(9000 * 4, dtype="float32").reshape(9000, 4)
 WORDS = np.array([[b"", b"a\0\xff"], [b"x" * 300, b"b"]], object)

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from support.graphs import function, graph
-from tftrim import proto
-from tftrim.errors import InputError
+from tftrim.core import proto
+from tftrim.core.errors import InputError
+from tftrim.core.tensors import as_tensor
+from tftrim.core.tensors.varint import varint
 from tftrim.formats.checkpoint import write_checkpoint
 from tftrim.formats.messages import read_as, read_message, to_text
-from tftrim.tensors import as_tensor
-from tftrim.tensors.varint import varint
 
 GRAPH = graph("x: f32[2]", "y = Mul(x, [1.0, 2.0])", functions=[function("f", "a: f32", "b = Neg(a)", "b")])
 META_GRAPH = proto.MetaGraphDef(graph_def=GRAPH, meta_info_def={"tags": ["serve"], "stripped_op_list": {"op": [{}]}})

@@ -5,8 +5,9 @@ import warnings
 from collections import Counter
 
 from random_graphs.judge import check_seed
-from tftrim.errors import InternalWarning
-from tftrim.rewrite import CATALOG, Math
+from tftrim.core.errors import InternalWarning
+from tftrim.rewrite import Math
+from tftrim.transforms.pipeline import BUILT_IN
 
 warnings.simplefilter("error", InternalWarning)
 first, count = map(int, sys.argv[1:])
@@ -20,6 +21,10 @@ for seed in range(first, first + count):
     else:
         outcomes["never ran" if counts is None else "passed"] += 1
         fired.update(counts)
-print(", ".join(f"{name} {fired[name]}" for name in sorted(CATALOG, key=lambda name: -fired[name])))
+print(
+    ", ".join(
+        f"{name} {fired[name]}" for name in sorted((step.name for step in BUILT_IN), key=lambda name: -fired[name])
+    )
+)
 print(dict(outcomes))
 sys.exit(bool(outcomes["failed"]))

@@ -11,7 +11,7 @@ from support import oracle
 from support.graphs import graph, parse_inputs
 from support.rewrites import load, op_types, optimized
 from tftrim.analysis import Inference
-from tftrim.dims import Expr, substitute
+from tftrim.core.dims import Expr, substitute
 from tftrim.rewrite import Math
 
 SHAPES = (("n", 3), ("n", "m"), ("n", "m", 4), (2, 3), ("n", 3, 4, 2), ("n", 1, 2), (1, "n"), (4,), (), ("n",), (0, 2))

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tftrim.errors import TftrimError
+from tftrim.core.errors import TftrimError
 
 EDGE_BYTES = (0, 1, 2, 0x7F, 0x80, 0xFF)
 

@@ -19,13 +19,13 @@ import re
 
 import numpy as np
 
-from tftrim import proto
-from tftrim.dims import Shape
+from tftrim.core import proto
+from tftrim.core.dims import Shape
+from tftrim.core.ops import Attrs, FunctionRef, OpTable
+from tftrim.core.ops.binding import args_by_port
+from tftrim.core.tensors import DType, as_tensor, dtypes
 from tftrim.formats.graph_writer import write_function, write_graph_def
 from tftrim.ir import Function, Graph, Library, Module, Node, Value
-from tftrim.ops import Attrs, FunctionRef, OpTable
-from tftrim.ops.binding import args_by_port
-from tftrim.tensors import DType, as_tensor, dtypes
 
 SHORT_NAMES = {"f": "float", "bf": "bfloat", "i": "int", "u": "uint", "c": "complex"}
 SPECIAL_NUMBERS = {"nan": np.nan, "inf": np.inf}

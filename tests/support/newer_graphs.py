@@ -3,9 +3,9 @@
 import numpy as np
 
 from support.graphs import function, graph
-from tftrim import proto
-from tftrim.ops import encode_attr
-from tftrim.tensors import dtypes
+from tftrim.core import proto
+from tftrim.core.ops import encode_attr
+from tftrim.core.tensors import dtypes
 
 _ARRAYS = {
     "w": np.arange(9, dtype="float32").reshape(3, 3),

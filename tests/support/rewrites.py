@@ -7,12 +7,15 @@ import numpy as np
 
 from support import oracle
 from support.graphs import graph, parse_inputs
-from tftrim import proto
+from tftrim.core import proto
+from tftrim.core.ops import Attrs
 from tftrim.formats.graph_reader import read_graph_def
 from tftrim.formats.graph_writer import write_graph_def
-from tftrim.ops import Attrs
-from tftrim.passes import optimize_module
 from tftrim.rewrite import Job, Journal, Math, Settings
+from tftrim.targets import Container, Target
+from tftrim.transforms.lower.stage import lower_module
+from tftrim.transforms.pipeline import all_steps
+from tftrim.transforms.rounds import optimize_module
 
 CLEANUP = ("constants", "dependencies", "duplicates")
 
@@ -27,10 +30,13 @@ def load(graph_def, inputs, outputs):
     return module
 
 
-def optimized(graph_def, inputs, outputs, **settings):
-    """The optimized GraphDef, and how often each step fired."""
+def optimized(graph_def, inputs, outputs, math=Math.SAFE, target=None, **selection):
+    """The GraphDef as simplified and lowered, and how often each step fired."""
     module, journal, result = load(graph_def, inputs, outputs), Journal(), proto.GraphDef()
-    optimize_module(Job(module, Settings(**settings), journal))
+    settings = Settings(all_steps().select(math, **selection), math, Target.parse(target, []))
+    optimize_module(Job(module, settings, journal))
+    settings = settings._replace(target=settings.target._replace(container=Container.GRAPH_DEF))
+    lower_module(Job(module, settings, journal))
     write_graph_def(module, result)
     return result, journal.counts
 
@@ -67,8 +73,8 @@ def op_types(graph_def):
 def check_rewrite(step, inputs, before, after=None, *, ops=None, also=CLEANUP, **options):
     """`step` fires and leaves the graph `after`, or one with just these `ops`. Gives the optimized GraphDef.
 
-    `also` are the other steps and groups that run; None runs them all. Options are `math`, `outputs`, `feeds`,
-    `functions`, `exact` (compare bit for bit), and named arrays for the text.
+    `also` are the other steps and groups that run; None runs them all. Options are `math`, `target`, `outputs`,
+    `feeds`, `functions`, `exact` (compare bit for bit), and named arrays for the text.
     """
     result, counts, outputs, expected = _run(step, inputs, before, after, also, **options)
     assert counts[step_name(step)], f"{step_name(step)} did not fire"
@@ -91,11 +97,14 @@ def check_answers(inputs, text, **options):
     return _run("fold-constants", inputs, text, None, None, **options)[0]
 
 
-def _run(step, inputs, before, after, also, math="safe", outputs=None, feeds=None, exact=False, **building):
+def _run(
+    step, inputs, before, after, also, math="safe", outputs=None, feeds=None, exact=False, target=None, **building
+):
     original = graph(inputs, before, **building)
     outputs = outputs or [n.name for n in original.node if n.name.startswith("y") and n.op != "Placeholder"]
     name = step_name(step)
     settings = {"math": Math[math.upper()], "enable": [name], "only": None if also is None else [name, *also]}
+    settings["target"] = target
     fed = list(parse_inputs(inputs))
     result, counts = optimized(original, fed, outputs, **settings)
     oracle.assert_same_answers(original, result, outputs, feeds or oracle.sample_feeds(inputs), exact=exact)

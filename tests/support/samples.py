@@ -18,15 +18,15 @@ import numpy as np
 
 from support import oracle
 from support.graphs import graph, parse_inputs
-from tftrim import proto
 from tftrim.analysis import Inference
 from tftrim.analysis.transfer import transfer
-from tftrim.dims import Expr, Shape, render, substitute, symbol
+from tftrim.core import proto
+from tftrim.core.dims import Expr, Shape, render, substitute, symbol
+from tftrim.core.tensors import ArrayTensor
 from tftrim.formats.graph_reader import read_graph_def
 from tftrim.ir import UNKNOWN, Fact
 from tftrim.ir.node import CONTROL_FLOW_OPS
 from tftrim.semantics import SEMANTICS, OpView, evaluate
-from tftrim.tensors import ArrayTensor
 
 
 class Sample(NamedTuple):

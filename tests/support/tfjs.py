@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from google.protobuf import json_format
 
-from tftrim.tensors import decode_tensor
+from tftrim.core.tensors import decode_tensor
 
 VERSION = json.loads((files("tftrim.formats.tfjs") / "ops.json").read_bytes())["version"]
 DTYPES = {"f": "float32", "i": "int32", "u": "int32", "b": "bool", "O": "string", "U": "string"}

@@ -4,7 +4,7 @@ import pytest
 
 from support.graphs import function, graph
 from support.oracle import run, sample_feeds, tf
-from tftrim import proto
+from tftrim.core import proto
 from tftrim.formats.graph_reader import read_graph_def
 from tftrim.validate import find_problems, structural_problems
 

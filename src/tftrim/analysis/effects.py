@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from tftrim.core.ops import FunctionRef, Operator
+from tftrim.core.tensors import dtypes
 from tftrim.ir import Effect, Graph, Library, Node, Value, ancestors
 from tftrim.ir.node import BRANCH_OPS, CALLER_OPS, CONTROL_FLOW_OPS, PARAMETER
-from tftrim.ops import FunctionRef, Operator
 from tftrim.semantics import SEMANTICS
-from tftrim.tensors import dtypes
 
 MAX_CALL_DEPTH = 64
 """Analysis follows calls this deep and assumes the worst of what lies deeper."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from tftrim.analysis.effects import MAX_CALL_DEPTH
+from tftrim.core.ops import FunctionRef
 from tftrim.ir import Graph, Library
-from tftrim.ops import FunctionRef
 
 
 class Expansion:

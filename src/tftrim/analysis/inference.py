@@ -13,11 +13,11 @@ from tftrim.analysis.sizes import Sizes
 from tftrim.analysis.stretches import split_at_loops
 from tftrim.analysis.trace import Trace
 from tftrim.analysis.transfer import normalized, transfer
-from tftrim.dims import Dim, Expr, Shape, ShapeError, next_serial
-from tftrim.errors import report_internal_error
+from tftrim.core.dims import Dim, Expr, Shape, ShapeError, next_serial
+from tftrim.core.errors import report_internal_error
+from tftrim.core.ops import FunctionRef
 from tftrim.ir import DEAD, UNKNOWN, Fact, Graph, Module, Node, Value, topological_order
 from tftrim.ir.node import MERGE_OPS, NEXT_ITERATION_OPS, PARAMETER
-from tftrim.ops import FunctionRef
 from tftrim.semantics import SEMANTICS, Context, OpView
 from tftrim.semantics.control_flow import MAX_LOOP_PASSES
 

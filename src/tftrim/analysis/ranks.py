@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tftrim.dims import Shape
+from tftrim.core.dims import Shape
 from tftrim.ir import Node, Value
 from tftrim.semantics.elementwise import BROADCASTING_OPS, UNARY_OPS
 

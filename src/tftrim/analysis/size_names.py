@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from tftrim.dims import Dim, Expr, Shape
-from tftrim.dims.expr import Symbol
+from tftrim.core.dims import Dim, Expr, Shape
+from tftrim.core.dims.expr import Symbol
 from tftrim.ir import Module, Value
 
 _CHANNEL_COUNTS = (1, 3, 4)

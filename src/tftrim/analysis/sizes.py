@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from tftrim.dims import Dim, Expr, Shape, exact_quotient, substitute, symbol
+from tftrim.core.dims import Dim, Expr, Shape, exact_quotient, substitute, symbol
 from tftrim.ir import Fact, Node
 
 MAX_EXPRESSION_SIZE = 100

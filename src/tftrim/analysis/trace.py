@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
 
+from tftrim.core.ops import FunctionRef
 from tftrim.ir import Fact, Graph, Node, Value
-from tftrim.ops import FunctionRef
 
 
 class Trace:

@@ -8,11 +8,11 @@ from typing import cast
 import numpy as np
 
 from tftrim.analysis.sizes import is_usable
-from tftrim.dims import Dim, Shape, ShapeError
+from tftrim.core.dims import Dim, Shape, ShapeError
+from tftrim.core.tensors import MAX_TRACKED_ELEMENTS, ArrayTensor, dtypes
 from tftrim.ir import Fact, Node, Value
 from tftrim.semantics import OpView, Semantics, evaluate
 from tftrim.semantics.registry import Inferred
-from tftrim.tensors import MAX_TRACKED_ELEMENTS, ArrayTensor, dtypes
 
 _MAX_EVALUATED_ELEMENTS = 256
 """Inference computes constants up to this size as it goes. Larger ones are weights, and wait for folding."""

@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tftrim.dims import Dim, Expr, Shape, symbol
-from tftrim.errors import InputError
+from tftrim.core.dims import Dim, Expr, Shape, symbol
+from tftrim.core.errors import InputError
+from tftrim.core.tensors import Tensor, as_tensor, dtypes
 from tftrim.ir import Module, Value
 from tftrim.ir.module import canonical_name, find_value, nearest
 from tftrim.semantics import SEMANTICS, Context, OpView
-from tftrim.tensors import Tensor, as_tensor, dtypes
 
 Shapes: TypeAlias = Mapping[str, str | Sequence[int | str | None]]
 """By input: `[1, "seq", None]`, or the same as text, `"1,seq,?"`."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 from tftrim.api.arguments import RefusedShapeError, Shapes, declared_shapes
 from tftrim.api.collector import paused_collector
 from tftrim.api.model import Names, Source, open_package
-from tftrim.errors import Problem
+from tftrim.core.errors import Problem
 from tftrim.formats import Package
 from tftrim.ir import Module
-from tftrim.ops.releases import find_release
+from tftrim.targets import Target
 from tftrim.validate import find_problems
 from tftrim.validate.files import file_problems
 from tftrim.validate.target import target_problems
@@ -32,7 +32,7 @@ def check(
 
 def check_package(package: Package, shapes: Shapes | None, target: str | None = None) -> list[Problem]:
     """The MetaGraphs of a SavedModel are much alike, so a problem that several share is listed once."""
-    release = None if target is None else find_release(target, package.notes)
+    release = Target.parse(target, package.notes).release
     problems = [problem for module in package.modules for problem in file_problems(package, module)]
     problems += [problem for module in package.modules for problem in _check_module(module, shapes)]
     if release is not None:

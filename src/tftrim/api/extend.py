@@ -8,15 +8,15 @@ from typing import Literal
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-import tftrim.passes  # noqa: F401 - the built-in steps come first, so that a clash of names is seen
-from tftrim import proto
 from tftrim.api.model import Serializable
-from tftrim.errors import InputError
+from tftrim.core import proto
+from tftrim.core.errors import InputError
+from tftrim.core.ops import builtin_ops, define_op
 from tftrim.ir import Effect
-from tftrim.ops import builtin_ops, define_op
-from tftrim.rewrite import CATALOG, Math, rule
-from tftrim.rewrite.catalog import RuleFn, step_name
+from tftrim.rewrite import Math, rule
+from tftrim.rewrite.step import RuleFn, step_of
 from tftrim.semantics.registry import ShapeFn, shape_fn
+from tftrim.transforms.pipeline import REGISTERED, all_steps
 
 
 def register_op(signature: str | bytes | Serializable) -> None:
@@ -48,10 +48,12 @@ def register_rule(*ops: str, math: Literal["exact", "safe", "fast"] = "safe") ->
     level = Math.named(math)
 
     def register(function: RuleFn) -> RuleFn:
-        known = CATALOG.get(step_name(function))
-        if known is not None and known.function.__module__ != function.__module__:
-            raise InputError(f"there is already a rule named {known.name}; give the function another name")
-        return rule(*ops, math=level)(function)
+        step = step_of(rule(*ops, math=level)(function))
+        assert step is not None
+        if any(known.name == step.name and known.function.__module__ != function.__module__ for known in all_steps()):
+            raise InputError(f"there is already a rule named {step.name}; give the function another name")
+        REGISTERED[step.name] = step._replace(group=function.__module__.rpartition(".")[2].replace("_", "-"))
+        return function
 
     return register
 

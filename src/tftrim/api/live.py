@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from tftrim import formats
-from tftrim.dims import Shape
-from tftrim.errors import InputError
+from tftrim.core.dims import Shape
+from tftrim.core.errors import InputError
+from tftrim.core.tensors import Tensor, as_tensor, dtypes
 from tftrim.formats import Package
 from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
 from tftrim.ir import Module, Node, Signature, ancestors
 from tftrim.ir.resources import resource_of
-from tftrim.tensors import Tensor, as_tensor, dtypes
 
 _USE_SAVED_MODEL = "export it with tf.saved_model.save, and give tftrim that folder"
 
@@ -102,8 +102,8 @@ def _captured_value(tf: Any, graph: Any, capture: Any) -> Tensor:
 def _freeze(module: Module, variables: Mapping[Node, Tensor]) -> list[Node]:
     """Make them variables that a checkpoint restores, and freeze those as usual. Gives the ones that cannot be."""
     from tftrim.formats.saved_model.restoring import assignment
-    from tftrim.passes.freeze import freeze_variables
     from tftrim.rewrite import Job, Journal, Scope, Settings
+    from tftrim.transforms.state.freeze import freeze_variables
 
     graph = module.graph
     for node, tensor in variables.items():

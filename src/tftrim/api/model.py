@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from tftrim import formats
 from tftrim.api.live import LiveFunction, LiveGraph, read_live, tensorflow_graph_def
-from tftrim.errors import InputError, listed
+from tftrim.core.errors import InputError, listed
 from tftrim.formats import Package
 from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
 from tftrim.ir import Module

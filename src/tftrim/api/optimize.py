@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from tftrim.analysis import Conflict
 from tftrim.api.arguments import Shapes, declared_shapes, fixed_values
 from tftrim.api.collector import paused_collector
 from tftrim.api.model import Model, Names, Source, name_list, open_package
-from tftrim.errors import InputError, ModelError, Problem, listed
+from tftrim.core.errors import InputError, ModelError, Problem, listed
+from tftrim.edit.inputs import cut_at_inputs, fix_inputs
 from tftrim.formats import Package
 from tftrim.formats.saved_model.biases import separate_biases
 from tftrim.ir import Module
 from tftrim.ir.module import find_value
 from tftrim.ir.naming import settle_names
 from tftrim.ir.resources import VARIABLE_OPS, needed_resources
-from tftrim.ops.releases import Release, find_release
-from tftrim.passes import optimize_module
-from tftrim.passes.compression import compress_weights, find_storage
-from tftrim.passes.inputs import cut_at_inputs, fix_inputs
-from tftrim.passes.objects import optimize_exported_functions, within_functions
-from tftrim.passes.retarget import retarget
 from tftrim.report.summary import Summary, count_needed_ops
 from tftrim.rewrite import Job, Journal, Math, Settings
+from tftrim.targets import Target
+from tftrim.targets.releases import Release
+from tftrim.transforms.lower.stage import lower_module
+from tftrim.transforms.objects import optimize_exported_functions, within_functions
+from tftrim.transforms.pipeline import all_steps
+from tftrim.transforms.quantize.storage import compress_weights, find_storage
+from tftrim.transforms.rounds import optimize_module
 from tftrim.validate import TOLERATED_CODES, conflict_problems, structural_problems
 from tftrim.validate.target import target_problems
 
@@ -43,12 +44,11 @@ class Options(NamedTuple):
     target: str | None = None
     weights: str | None = None
 
-    def settings(self, release: Release | None) -> Settings:
+    def settings(self, notes: list[str]) -> Settings:
+        math = Math.named(self.math)
         skip, enable = name_list(self.skip) or (), name_list(self.enable) or ()
-        settings = Settings(Math.named(self.math), skip, name_list(self.only), enable)
-        if release is None:
-            return settings
-        return settings._replace(enable=[*enable, "older-spellings"], can_run=cache(release.can_run))
+        steps = all_steps().select(math, skip=skip, only=name_list(self.only), enable=enable)
+        return Settings(steps, math, Target.parse(self.target, notes))
 
 
 def optimize(
@@ -99,8 +99,8 @@ def optimize(
 
 def optimize_package(package: Package, options: Options, journal: Journal) -> Summary:
     """Optimize in place."""
-    release = None if options.target is None else find_release(options.target, package.notes)
-    settings = options.settings(release)
+    settings = options.settings(package.notes)
+    package.target, release = settings.target, settings.target.release
     storage = None if options.weights is None else find_storage(options.weights)
     warnings: list[Problem] = []
     _choose_objects(package, options)
@@ -115,6 +115,8 @@ def optimize_package(package: Package, options: Options, journal: Journal) -> Su
             count = sum(compress_weights(module, storage, journal) for module in package.modules)
         effect = "the answers will change; --verify shows by how much" if count else "none was large and in range"
         package.notes.append(f"stored {count} weight tensor(s) as {options.weights}: {effect}")
+    for module in package.modules:
+        lower_module(Job(module, settings, journal))
     if release is not None:
         _retarget(package, release, journal)
     return Summary(before, count_needed_ops(package.modules), package.size, journal.counts, warnings, journal.timings)
@@ -169,8 +171,6 @@ def _note_unsaved_variables(package: Package) -> None:
 def _retarget(package: Package, release: Release, journal: Journal) -> None:
     """A bisection stops rewriting halfway, where ops may remain that the whole run removes."""
     with journal.phase("retargeting"):
-        for module in package.modules:
-            retarget(module, release)
         problems = list(dict.fromkeys(each for module in package.modules for each in target_problems(module, release)))
     if problems and not journal.is_full:
         count = "1 obstacle remains" if len(problems) == 1 else f"{len(problems)} obstacles remain"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tftrim import __version__
 from tftrim.api.arguments import Shapes, declared_shapes
-from tftrim.errors import InputError
+from tftrim.core.errors import InputError
 from tftrim.formats import Package
 from tftrim.formats.atomic import atomic_file, refuse_overlap
 from tftrim.formats.package import TFJS_FILE

@@ -12,16 +12,16 @@ from tftrim import formats
 from tftrim.api.arguments import Shapes, declared_shapes, fixed_values
 from tftrim.api.model import Names, Source, copy_package, open_package
 from tftrim.api.optimize import Options, optimize_package
-from tftrim.dims import Shape
-from tftrim.errors import ModelError, Problem
+from tftrim.core.dims import Shape
+from tftrim.core.errors import ModelError, Problem
+from tftrim.core.tensors import Tensor
 from tftrim.formats import Package
 from tftrim.formats.saved_model.layout import model_file_in
 from tftrim.ir import Module
 from tftrim.report.summary import Summary
 from tftrim.rewrite import Journal
-from tftrim.tensors import Tensor
-from tftrim.verification import Checks, Subject, Verification, Verifier, find_culprit
-from tftrim.verification.feeds import FeedSource
+from tftrim.runtime import Checks, Subject, Verification, Verifier, find_culprit
+from tftrim.runtime.feeds import FeedSource
 
 _SCRATCH_NAMES: dict[str | None, str] = {"GraphDef": "after.pb", "text GraphDef": "after.pbtxt", "SavedModel": "after/"}
 

@@ -15,13 +15,13 @@ import click
 from tftrim import __version__
 from tftrim.cli.check import check
 from tftrim.cli.info import info
-from tftrim.cli.legacy import OLD_TOOLS
+from tftrim.cli.old_tools import OLD_TOOLS
 from tftrim.cli.optimize import optimize
 from tftrim.cli.rules import rules
 from tftrim.cli.shapes import shapes
 from tftrim.cli.terminal import print_json, say, show_problems
 from tftrim.cli.verify import verify
-from tftrim.errors import InputError, ModelError, TftrimError
+from tftrim.core.errors import InputError, ModelError, TftrimError
 
 
 class _Commands(click.Group):

@@ -9,7 +9,7 @@ import click
 
 from tftrim.cli.options import json_option, reading_options, shape_option, target_option
 from tftrim.cli.terminal import print_json, progress, show, show_notes, show_problems
-from tftrim.errors import Problem
+from tftrim.core.errors import Problem
 
 
 @click.command()

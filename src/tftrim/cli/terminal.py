@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from tftrim.errors import Problem
+from tftrim.core.errors import Problem
 
 _PROGRESS_DELAY_SECONDS = 1.0
 

@@ -10,7 +10,7 @@ from tftrim.cli.options import Command, json_option, pairs_option, reading_optio
 from tftrim.cli.terminal import print_json, progress, show, show_notes, show_table
 
 if TYPE_CHECKING:
-    from tftrim.verification import Verification
+    from tftrim.runtime import Verification
 
 _VERDICTS = {
     "same": "The answers are the same",
@@ -62,7 +62,7 @@ def verify(
 ) -> None:
     """Run two models in TensorFlow and compare their answers."""
     from tftrim.api.verify import verify_sources
-    from tftrim.verification import Checks
+    from tftrim.runtime import Checks
 
     with progress("running TensorFlow"):
         result = verify_sources(before, after, Checks(**checks), shapes, values, **reading)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
 from typing import BinaryIO
 
-from tftrim.errors import InputError
+from tftrim.core.errors import InputError
 
 _AT_FDCWD, _EXCHANGE = -100, 2  # RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS
 

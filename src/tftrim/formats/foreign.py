@@ -6,9 +6,9 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from tftrim.errors import InputError
+from tftrim.core.errors import InputError
+from tftrim.core.tensors import OpenFile
 from tftrim.formats.wire import delimited_fields
-from tftrim.tensors import OpenFile
 
 _HEAD_BYTES = 1024
 _UNPACK = "unpack it, and pass the model inside"

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import partial
 
-from tftrim import proto
+from tftrim.core import proto
+from tftrim.core.ops import NO_ATTRS, Attrs, Operator, OpTable
+from tftrim.core.ops.definition import Definition
+from tftrim.core.tensors import Tensor, decode_tensor
 from tftrim.formats.wire import Cutouts
 from tftrim.ir import Defect, Function, Graph, Library, Module, Node, Value
 from tftrim.ir.module import output_of, split_name
-from tftrim.ops import NO_ATTRS, Attrs, Operator, OpTable
-from tftrim.ops.definition import Definition
-from tftrim.tensors import Tensor, decode_tensor
 
 _MISSING = Operator("<missing>", NO_ATTRS, None)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tftrim import proto
+from tftrim.core import proto
+from tftrim.core.tensors import LARGE_BYTES, Tensor, encode_tensor
 from tftrim.formats.wire import Splices
 from tftrim.ir import Function, Graph, Library, Module, Node, Value, topological_order
 from tftrim.ir.naming import settle_names
 from tftrim.ir.node import PARAMETER
-from tftrim.tensors import LARGE_BYTES, Tensor, encode_tensor
 
 
 def write_graph_def(module: Module, graph_def: proto.GraphDef, splices: Splices | None = None) -> None:

@@ -10,12 +10,12 @@ from typing import TypeAlias, TypeVar
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from tftrim import proto
-from tftrim.errors import InputError
+from tftrim.core import proto
+from tftrim.core.errors import InputError
+from tftrim.core.tensors import OpenFile
 from tftrim.formats import wire
 from tftrim.formats.foreign import refuse_foreign
 from tftrim.formats.opening import open_file
-from tftrim.tensors import OpenFile
 
 ModelMessage: TypeAlias = "proto.GraphDef | proto.MetaGraphDef | proto.SavedModel"
 AnyMessage = TypeVar("AnyMessage", bound=Message)

@@ -3,8 +3,8 @@
 import io
 from pathlib import Path
 
-from tftrim.errors import InputError
-from tftrim.tensors import OpenFile
+from tftrim.core.errors import InputError
+from tftrim.core.tensors import OpenFile
 
 
 def open_file(source: Path | bytes) -> OpenFile:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from tftrim.errors import InputError
+from tftrim.core.errors import InputError
 from tftrim.ir import Module
+from tftrim.targets import Target
 
 if TYPE_CHECKING:
     from tftrim.formats.saved_model.weights import Weights
@@ -31,6 +32,8 @@ class Package:
         self.weights: Weights | None = None
         self.objects: Literal["none", "intact", "kept", "dropped"] = "none"
         """The state of the object graph. It is written only if it is kept."""
+        self.target = Target()
+        """What it was last lowered for."""
         self.notes: list[str] = []
         """What the user should know about how the model was read or written, one line each."""
 

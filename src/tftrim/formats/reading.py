@@ -6,8 +6,8 @@ import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from tftrim import proto
-from tftrim.errors import InputError
+from tftrim.core import proto
+from tftrim.core.errors import InputError
 from tftrim.formats.foreign import folder_advice, refuse_checkpoint_prefix
 from tftrim.formats.graph_reader import read_graph_def
 from tftrim.formats.messages import read_message

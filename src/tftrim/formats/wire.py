@@ -12,8 +12,8 @@ from typing import TypeAlias
 
 from google.protobuf.message import DecodeError, Message
 
-from tftrim.tensors import LARGE_BYTES, OpenFile, Region, Tensor
-from tftrim.tensors.varint import MAX_VARINT_BYTES, read_varint, varint
+from tftrim.core.tensors import LARGE_BYTES, OpenFile, Region, Tensor
+from tftrim.core.tensors.varint import MAX_VARINT_BYTES, read_varint, varint
 
 Route: TypeAlias = Mapping[int, "Route"]
 """The field numbers that lead to a `tensor_content`, which is an empty route."""

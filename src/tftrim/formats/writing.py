@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from tftrim import proto
-from tftrim.errors import InputError, listed
+from tftrim.core import proto
+from tftrim.core.errors import InputError, listed
 from tftrim.formats import wire
 from tftrim.formats.atomic import atomic_directory, atomic_file, explaining_failure, refuse_overlap, refuse_replacing
 from tftrim.formats.graph_writer import write_graph_def

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from tftrim.dims import Dim, Expr, Shape, substitute
-from tftrim.tensors import DType, Tensor
+from tftrim.core.dims import Dim, Expr, Shape, substitute
+from tftrim.core.tensors import DType, Tensor
 
 Content = tuple[Dim | None, ...]
 """The row-major elements of a small integer or boolean (0, 1) tensor; None is an unknown element."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Iterator
 
-from tftrim import proto
+from tftrim.core import proto
+from tftrim.core.ops import NO_ATTRS, Attrs, FunctionRef, OpTable
 from tftrim.ir.graph import Graph
 from tftrim.ir.node import CALL_OPS, Node
-from tftrim.ops import NO_ATTRS, Attrs, FunctionRef, OpTable
 
 
 class Function:

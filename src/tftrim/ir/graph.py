@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from tftrim.core.ops import NO_ATTRS, Attrs, Operator, OpTable
+from tftrim.core.ops.binding import bind_attrs
+from tftrim.core.tensors import DType, Tensor
 from tftrim.ir.node import PARAMETER, SINK, Node, Value
-from tftrim.ops import NO_ATTRS, Attrs, Operator, OpTable
-from tftrim.ops.binding import bind_attrs
-from tftrim.tensors import DType, Tensor
 
 
 class Defect(NamedTuple):

@@ -6,16 +6,15 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from tftrim import proto
-from tftrim.dims import Shape
-from tftrim.errors import InputError
+from tftrim.core import proto
+from tftrim.core.dims import Shape
+from tftrim.core.errors import InputError
+from tftrim.core.ops.definition import MAX_ARG_LENGTH
 from tftrim.ir.function import Library
 from tftrim.ir.graph import Graph
 from tftrim.ir.node import PLACEHOLDER_OPS, Node, Value
 from tftrim.ir.resources import Resource, upkeep_nodes
 from tftrim.ir.traversal import ancestors
-from tftrim.ops.definition import MAX_ARG_LENGTH
-from tftrim.ops.releases import Release
 
 _INPUT_OPS = PLACEHOLDER_OPS | {"PlaceholderWithDefault"}
 
@@ -48,8 +47,6 @@ class Module:
         hold the checkpoint's tensors; control edges lead to the earlier steps."""
         self.input_shapes: dict[str, Shape] = {}
         """The shapes to which the user narrowed inputs, by tensor name."""
-        self.release: Release | None = None
-        """The TensorFlow release for which it was made, which must also know whatever a writer adds."""
         self.exported_functions: list[str] = []
         """The functions that something outside the graph can call, which must work for any arguments."""
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tftrim.dims import Shape
+from tftrim.core.dims import Shape
+from tftrim.core.ops import Attrs, Operator
+from tftrim.core.tensors import Array, DType, Tensor
 from tftrim.ir.facts import UNKNOWN, Content, Effect, Fact
-from tftrim.ops import Attrs, Operator
-from tftrim.tensors import Array, DType, Tensor
 
 SWITCH_OPS = frozenset({"Switch", "RefSwitch", "_SwitchN"})
 MERGE_OPS = frozenset({"Merge", "RefMerge"})

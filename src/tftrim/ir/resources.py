@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from tftrim.core.tensors import Tensor, dtypes
 from tftrim.ir.node import Node, Value
 from tftrim.ir.traversal import ancestors
-from tftrim.tensors import Tensor, dtypes
 
 if TYPE_CHECKING:
     from tftrim.ir.graph import Graph

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tftrim.analysis import Condition
-from tftrim.dims import Dim, Expr, Shape, broadcast_parts
+from tftrim.core.dims import Dim, Expr, Shape, broadcast_parts
 from tftrim.ir import Node
 from tftrim.report.survey import Survey
 

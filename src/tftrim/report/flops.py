@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tftrim.analysis.trace import Trace
-from tftrim.dims import Dim, ShapeError, maximum
+from tftrim.core.dims import Dim, ShapeError, maximum
 from tftrim.ir import Node
 from tftrim.ir.node import ENTER_OPS, PARAMETER, SWITCH_OPS, WHILE_OPS
 from tftrim.report.survey import Survey

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from tftrim.dims import Expr, Shape
+from tftrim.core.dims import Expr, Shape
+from tftrim.core.tensors import DType, dtypes
 from tftrim.formats import Package
 from tftrim.ir import Node
 from tftrim.ir.node import PARAMETER
 from tftrim.ir.resources import VARIABLE_OPS
 from tftrim.report.flops import Flops, count_flops
 from tftrim.report.survey import Survey, TensorType
-from tftrim.tensors import DType, dtypes
 from tftrim.validate.target import oldest_release
 
 _QUANTIZED_STORAGE = (dtypes.int8, dtypes.uint8)

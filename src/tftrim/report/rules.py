@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-import tftrim.passes  # noqa: F401 - registers the rules and passes
-from tftrim.rewrite import CATALOG
+from tftrim.transforms.pipeline import all_steps
 
 
 class RuleEntry(NamedTuple):
@@ -15,5 +14,5 @@ class RuleEntry(NamedTuple):
 
 
 def list_rules() -> list[RuleEntry]:
-    steps = sorted(CATALOG.values(), key=lambda step: step.group)
+    steps = sorted(all_steps(), key=lambda step: step.group)
     return [RuleEntry(step.group, step.name, step.math.name.lower(), step.by_default, step.summary) for step in steps]

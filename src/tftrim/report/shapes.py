@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from tftrim.analysis.size_names import symbols_of
 from tftrim.analysis.trace import Trace
-from tftrim.dims import Expr
-from tftrim.errors import Problem
+from tftrim.core.dims import Expr
+from tftrim.core.errors import Problem
 from tftrim.ir import Node, topological_order
 from tftrim.ir.node import MERGE_OPS, PARAMETER, WHILE_OPS
 from tftrim.report.conditions import describe_conditions

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tftrim.analysis.effects import MAX_CALL_DEPTH
-from tftrim.errors import Problem
+from tftrim.core.errors import Problem
 from tftrim.ir import Graph, Library, Module, Node, ancestors
 from tftrim.ir.node import PARAMETER, SINK
 
 if TYPE_CHECKING:
-    from tftrim.verification import Verification
+    from tftrim.runtime import Verification
 
 FREE_OPS = frozenset(
     {"Const", "Placeholder", "Variable", "VariableV2", "VarHandleOp", "ReadVariableOp", PARAMETER, SINK}

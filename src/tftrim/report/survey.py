@@ -9,7 +9,7 @@ from tftrim.analysis import Inference
 from tftrim.analysis.ranks import demanded_ranks
 from tftrim.analysis.size_names import symbols_of
 from tftrim.analysis.trace import Trace
-from tftrim.dims import Dim, Expr, Shape
+from tftrim.core.dims import Dim, Expr, Shape
 from tftrim.ir import Module, Node, Signature, Value
 from tftrim.ir.module import find_value
 from tftrim.validate.structure import needed_nodes

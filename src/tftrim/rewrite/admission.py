@@ -18,7 +18,7 @@ def used_nodes(patch: Patch) -> list[Node]:
 
 def is_admissible(patch: Patch, staged: list[Node]) -> bool:
     """Raises AssertionError for what can only be a mistake in the rule."""
-    can_run = patch.scope.job.settings.can_run
+    can_run = patch.scope.job.can_run
     inside = set(staged)
     borrowed = [value for node in staged for value in node.inputs if value.node not in inside]
     borrowed += [new for _, new in patch.replacements if new.node not in inside]
@@ -26,11 +26,7 @@ def is_admissible(patch: Patch, staged: list[Node]) -> bool:
         return False
     for node in staged:
         # A kernel may lack a type that the op it replaces has.
-        if (
-            not node.operator.is_understood
-            or node.effect is not Effect.NONE
-            or (can_run and not can_run(node.operator))
-        ):
+        if not node.operator.is_understood or node.effect is not Effect.NONE or not can_run(node.operator):
             return False
         given = tuple([value.dtype for value in node.inputs])
         assert given == node.operator.input_types, f"{node.op} was given {given}"

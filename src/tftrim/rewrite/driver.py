@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable, Sequence
 
-from tftrim.errors import report_internal_error
+from tftrim.core.errors import TftrimError, report_internal_error
 from tftrim.ir import Effect, Node
-from tftrim.rewrite.catalog import Stage
 from tftrim.rewrite.commit import Commit
 from tftrim.rewrite.patch import Patch
 from tftrim.rewrite.scope import Scope
+from tftrim.rewrite.step import ANY_OP, Stage, Step
 
 _MAX_CHANGES_PER_NODE = 50
 """Far more than rules need; only two that undo each other get here."""
@@ -17,14 +18,43 @@ _MAX_CHANGES_PER_NODE = 50
 
 def run_rules(scope: Scope) -> None:
     before = scope.job.journal.total
-    _drain(scope, deque([*scope.sweep.order, scope.graph.sink]), Stage.RULE)
+    _drain(scope, deque([*scope.sweep.order, scope.graph.sink]), lambda op: scope.job.rules(op, Stage.RULE))
     late_ops = {op for step in scope.job.passes(Stage.LATE_RULE) for op in step.ops}
     if any(node.op in late_ops for node in scope.graph.nodes):
         order = scope.renumber() if scope.job.journal.total > before else scope.sweep.order
-        _drain(scope, deque(node for node in order if node.op in late_ops), Stage.LATE_RULE)
+        _drain(
+            scope, deque(node for node in order if node.op in late_ops), lambda op: scope.job.rules(op, Stage.LATE_RULE)
+        )
 
 
-def _drain(scope: Scope, queue: deque[Node], stage: Stage) -> None:
+def run_once(scope: Scope, step: Step) -> bool:
+    """Offer one rule each node of its ops, but none of those that it makes. Whether it changed the graph."""
+    journal, nodes = scope.job.journal, scope.graph.nodes
+    before = journal.total
+    with journal.phase("lowering"):
+        for node in scope.sweep.order:
+            if (node.op in step.ops or ANY_OP in step.ops) and node in nodes and not journal.is_full:
+                _rewrite(scope, node, [step])
+    return journal.total > before
+
+
+def run_pass(scope: Scope, step: Step) -> bool:
+    """Whether it changed the graph."""
+    journal = scope.job.journal
+    scope.step, before = step.name, journal.total
+    with journal.phase(step.name):
+        try:
+            step.function(scope)
+        except TftrimError:
+            raise
+        except Exception as error:
+            if journal.total > before or step.is_required:  # the graph cannot be trusted
+                raise
+            report_internal_error(f"pass {step.name}", error)
+    return journal.total > before
+
+
+def _drain(scope: Scope, queue: deque[Node], rules_for: Callable[[str], Sequence[Step]]) -> None:
     nodes, journal = scope.graph.nodes, scope.job.journal
     queued = set(queue)
     budget = _MAX_CHANGES_PER_NODE * (len(nodes) + 10)
@@ -33,7 +63,7 @@ def _drain(scope: Scope, queue: deque[Node], stage: Stage) -> None:
         queued.discard(node)
         if node not in nodes and node is not scope.graph.sink:
             continue
-        commit = _rewrite(scope, node, stage)
+        commit = _rewrite(scope, node, rules_for(node.op))
         if commit is None:
             continue
         if (budget := budget - 1) < 0:
@@ -48,12 +78,12 @@ def _drain(scope: Scope, queue: deque[Node], stage: Stage) -> None:
                 queue.append(touched)
 
 
-def _rewrite(scope: Scope, node: Node, stage: Stage) -> Commit | None:
+def _rewrite(scope: Scope, node: Node, steps: Sequence[Step]) -> Commit | None:
     is_plain = (
         node.effect is Effect.NONE and not node.is_pinned and node.has_data_users and node not in scope.sweep.dead
     )
     patch = Patch(scope, node)
-    for step in scope.job.rules(node.op, stage):
+    for step in steps:
         if not (is_plain or step.impure):
             continue
         try:

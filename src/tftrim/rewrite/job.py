@@ -2,47 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from tftrim.analysis.buffers import updates_in_place
-from tftrim.dims import Shape
-from tftrim.errors import InputError
+from tftrim.core.dims import Shape
 from tftrim.ir import Module, Value
-from tftrim.ir.module import nearest
-from tftrim.ops import Operator
-from tftrim.rewrite.catalog import ANY_OP, CATALOG, Math, Stage, Step
 from tftrim.rewrite.journal import Journal
+from tftrim.rewrite.pipeline import Pipeline
+from tftrim.rewrite.step import ANY_OP, Math, Stage, Step
+from tftrim.targets import Target
 
 Memo = TypeVar("Memo")
 
 
 class Settings(NamedTuple):
-    """`skip`, `only` and `enable` hold names of steps or of groups."""
+    """The steps that run, and what they may assume."""
 
+    steps: Pipeline = Pipeline()
     math: Math = Math.SAFE
-    skip: Collection[str] = ()
-    only: Collection[str] | None = None
-    enable: Collection[str] = ()
-    can_run: Callable[[Operator], bool] | None = None
-    """Whether the target runtime has an op, with these attrs."""
-
-    def steps(self) -> list[Step]:
-        known = [*CATALOG, *(step.group for step in CATALOG.values())]
-        for name in (*self.skip, *(self.only or ()), *self.enable):
-            if name not in known:
-                raise InputError(
-                    f"there is no rule or group named {name}{nearest(name, known) or '.'} See `tftrim rules`."
-                )
-        return [step for step in CATALOG.values() if step.math <= self.math and self._wants(step)]
-
-    def _wants(self, step: Step) -> bool:
-        if step.name in self.skip or step.group in self.skip:
-            return False
-        if step.name in self.enable or step.group in self.enable or step.name in (self.only or ()):
-            return True
-        return step.by_default and (self.only is None or step.group in self.only)
+    target: Target = Target()
 
 
 class Job:
@@ -55,7 +35,9 @@ class Job:
         self.journal = journal
         self.declared = declared or {}
         """The shapes that the user promises for fed values."""
-        self._steps = settings.steps()
+        self.target = settings.target
+        self.can_run = cache(settings.target.can_run)
+        self._steps = settings.steps.where(lambda step: step.when(settings.target))
         self._rules: dict[tuple[str, bool], list[Step]] = {}
         self._memos: dict[Callable[[], Any], Any] = {}
 

@@ -40,6 +40,14 @@ class Journal:
     def is_full(self) -> bool:
         return self.limit is not None and self.total >= self.limit
 
+    @contextmanager
+    def unlimited(self) -> Iterator[None]:
+        limit, self.limit = self.limit, None
+        try:
+            yield
+        finally:
+            self.limit = limit
+
     def record(self, step: str, node: Node) -> None:
         self.total += 1
         self.counts[step] += 1

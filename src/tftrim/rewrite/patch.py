@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from tftrim.analysis import Guards
+from tftrim.core.ops.binding import args_by_port
+from tftrim.core.tensors import DType, as_tensor
 from tftrim.ir import Fact, Node, Value
-from tftrim.ops.binding import args_by_port
-from tftrim.rewrite.catalog import Math
 from tftrim.rewrite.scope import Scope
-from tftrim.tensors import DType, as_tensor
+from tftrim.rewrite.step import Math
 
 
 class Patch:

@@ -32,9 +32,10 @@ class Scope:
         self._memos: dict[Callable[[], Any], Any] = {}
 
     def analyze(self) -> None:
-        inference = Inference(self.job.module, for_rewriting=True, declared=self.job.declared)
-        self.sweep = inference.run(self.graph, self.arguments)
-        self.guards = Guards(self.graph, self.sweep.order, self.is_early)
+        with self.job.journal.phase("shape inference"):
+            inference = Inference(self.job.module, for_rewriting=True, declared=self.job.declared)
+            self.sweep = inference.run(self.graph, self.arguments)
+            self.guards = Guards(self.graph, self.sweep.order, self.is_early)
 
     def is_early(self, value: Value) -> bool:
         """See `Effects.is_early`. A node that is fetched by its own name runs whole."""

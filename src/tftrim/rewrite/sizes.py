@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from functools import reduce
 
-from tftrim.dims import Dim, Expr, Shape
-from tftrim.dims.expr import Call, Kind, Monomial, Polynomial
+from tftrim.core.dims import Dim, Expr, Shape
+from tftrim.core.dims.expr import Call, Kind, Monomial, Polynomial
+from tftrim.core.tensors import DType, dtypes
 from tftrim.ir import Content, Node, Value
 from tftrim.ir.node import CONTROL_FLOW_OPS
 from tftrim.rewrite.patch import Patch
-from tftrim.tensors import DType, dtypes
 
 _MAX_CANDIDATES = 6
 _MAX_SPELLED_SIZE = 12

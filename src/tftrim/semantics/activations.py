@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tftrim.dims import Dim, Shape, maximum
+from tftrim.core.dims import Dim, Shape, maximum
+from tftrim.core.tensors import Array, dtypes
 from tftrim.ir import Content
 from tftrim.semantics.registry import flops_fn, kernel, shape_fn, values_fn
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array, dtypes
 
 _SELU_SCALE = 1.0507009873554805
 _SELU_ALPHA = 1.6732632423543772

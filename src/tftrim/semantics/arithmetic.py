@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tftrim.core.tensors import Array
 from tftrim.semantics.registry import kernel
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array
 
 Formula = Callable[..., Any]
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tftrim.dims import Dim, Shape, equal, less, less_equal
+from tftrim.core.dims import Dim, Shape, equal, less, less_equal
+from tftrim.core.tensors import Array
 from tftrim.ir import Content
 from tftrim.semantics.registry import kernel, shape_fn
 from tftrim.semantics.tracking import total
 from tftrim.semantics.view import OpView
 from tftrim.semantics.windows import VECTORIZED_LAYOUT, channel_axis, spatial_axes
-from tftrim.tensors import Array
 
 
 def _block(op: OpView) -> Content | None:

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from tftrim.dims import Shape, bounds, equal
+from tftrim.core.dims import Shape, bounds, equal
+from tftrim.core.tensors import Array, DType, dtypes
 from tftrim.ir import Content
 from tftrim.semantics.arithmetic import widened
 from tftrim.semantics.registry import kernel, shape_fn, values_fn
 from tftrim.semantics.symbolic_arithmetic import negated, unless_it_wraps
 from tftrim.semantics.tracking import Element, agreed
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array, DType, dtypes
 
 
 @kernel("Cast")

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tftrim.dims import Dim, Shape, ShapeError, less
+from tftrim.core.dims import Dim, Shape, ShapeError, less
+from tftrim.core.tensors import Array
 from tftrim.semantics.registry import flops_fn, kernel, shape_fn
 from tftrim.semantics.tracking import Element, agreed, ranked
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array
 
 BATCH_MATMUL_OPS = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 _MATMUL_OPS = ("MatMul", "SparseMatMul", "_FusedMatMul")

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from tftrim.dims import Shape
+from tftrim.core.dims import Shape
+from tftrim.core.ops import FunctionRef
+from tftrim.core.tensors import as_tensor, dtypes
 from tftrim.ir import DEAD, UNKNOWN, Effect, Fact
 from tftrim.ir.node import CASE_OPS, IF_OPS, WHILE_OPS
-from tftrim.ops import FunctionRef
 from tftrim.semantics.registry import shape_fn
 from tftrim.semantics.view import OpView
-from tftrim.tensors import as_tensor, dtypes
 
 MAX_LOOP_PASSES = 16
 """Each pass over a loop loses some knowledge or is the last. After this many, all of it is given up."""

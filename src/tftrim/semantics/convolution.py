@@ -1,6 +1,6 @@
 """Convolutions, their transposes and gradients, and the other ops that gather a window of an image."""
 
-from tftrim.dims import Dim, Shape
+from tftrim.core.dims import Dim, Shape
 from tftrim.semantics.registry import flops_fn, shape_fn
 from tftrim.semantics.tracking import agreed, total
 from tftrim.semantics.view import OpView

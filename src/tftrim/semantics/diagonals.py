@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tftrim.dims import Dim, Shape, maximum, minimum
+from tftrim.core.dims import Dim, Shape, maximum, minimum
+from tftrim.core.tensors import Array, dtypes
 from tftrim.semantics.registry import kernel, shape_fn
 from tftrim.semantics.tracking import Element, if_known
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array, dtypes
 
 
 @shape_fn("Diag")

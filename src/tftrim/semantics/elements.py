@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tftrim.dims import Dim, Shape, bounds
+from tftrim.core.dims import Dim, Shape, bounds
 from tftrim.ir import Handle
 from tftrim.semantics.view import OpView, simplest
 

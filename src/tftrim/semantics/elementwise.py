@@ -2,7 +2,7 @@
 
 from functools import reduce
 
-from tftrim.dims import Dim, Shape, ShapeError, equal
+from tftrim.core.dims import Dim, Shape, ShapeError, equal
 from tftrim.semantics.registry import flops_fn, shape_fn
 from tftrim.semantics.tracking import agreed
 from tftrim.semantics.view import OpView

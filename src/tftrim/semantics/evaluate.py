@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tftrim.dims import ShapeError
+from tftrim.core.dims import ShapeError
+from tftrim.core.tensors import Array, ArrayTensor, DType, Tensor, dtypes
 from tftrim.ir import Fact, Node
 from tftrim.semantics.registry import SEMANTICS
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array, ArrayTensor, DType, Tensor, dtypes
 
 MAX_STRING_BYTES = 1 << 16
 """A shape does not bound the length of strings, which each StringJoin of a chain can double."""

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tftrim.dims import Shape, ShapeError, ceil_div, less
+from tftrim.core.dims import Shape, ShapeError, ceil_div, less
+from tftrim.core.tensors import Array, dtypes
 from tftrim.ir import Content, Effect
 from tftrim.semantics.registry import kernel, shape_fn, values_fn
 from tftrim.semantics.tracking import Element, inserted, movement
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array, dtypes
 
 
 def count_at(op: OpView, index: int, what: str) -> Element:

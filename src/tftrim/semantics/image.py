@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tftrim.dims import Shape, less_equal, minimum
+from tftrim.core.dims import Shape, less_equal, minimum
 from tftrim.ir import Effect
 from tftrim.semantics.registry import shape_fn
 from tftrim.semantics.tracking import agreed, if_known

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from tftrim.dims import Shape, ShapeError
+from tftrim.core.dims import Shape, ShapeError
+from tftrim.core.tensors import Array
 from tftrim.ir import Effect
 from tftrim.semantics.reductions import depends_on_order
 from tftrim.semantics.registry import kernel, shape_fn
 from tftrim.semantics.tracking import movement
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array
 
 _SCATTER_UFUNCS: dict[str, np.ufunc] = {
     "TensorScatterAdd": np.add,

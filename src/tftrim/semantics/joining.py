@@ -6,12 +6,12 @@ from itertools import accumulate
 
 import numpy as np
 
-from tftrim.dims import Shape, ShapeError, equal, less
+from tftrim.core.dims import Shape, ShapeError, equal, less
+from tftrim.core.tensors import Array
 from tftrim.ir import Fact
 from tftrim.semantics.registry import shape_fn
 from tftrim.semantics.tracking import Element, agreed, common_rank, if_known, inserted, movement, ranked, total
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array
 
 
 @shape_fn("Pack")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tftrim.dims import Dim, Shape, minimum
+from tftrim.core.dims import Dim, Shape, minimum
 from tftrim.semantics.registry import shape_fn
 from tftrim.semantics.tracking import agreed, if_known
 from tftrim.semantics.view import OpView

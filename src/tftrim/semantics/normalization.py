@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from tftrim.dims import Dim, Shape
+from tftrim.core.dims import Dim, Shape
+from tftrim.core.tensors import Array
 from tftrim.semantics.registry import flops_fn, kernel, shape_fn
 from tftrim.semantics.tracking import agreed
 from tftrim.semantics.view import OpView
 from tftrim.semantics.windows import channel_axis
-from tftrim.tensors import Array
 
 FUSED_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 

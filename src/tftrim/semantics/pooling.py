@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tftrim.dims import Dim, Shape
+from tftrim.core.dims import Dim, Shape
 from tftrim.ir import Effect
 from tftrim.semantics.registry import flops_fn, shape_fn
 from tftrim.semantics.view import OpView

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tftrim.dims import Shape
+from tftrim.core.dims import Shape
 from tftrim.semantics.contractions import matmul_shape
 from tftrim.semantics.convolution import convolution
 from tftrim.semantics.image import resize

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tftrim.dims import Shape
+from tftrim.core.dims import Shape
 from tftrim.ir import Effect, Fact, Handle
 from tftrim.semantics.elements import as_length
 from tftrim.semantics.registry import shape_fn

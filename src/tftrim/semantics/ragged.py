@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tftrim.dims import Dim, Shape, bounds
+from tftrim.core.dims import Dim, Shape, bounds
 from tftrim.ir import Fact
 from tftrim.semantics.elements import as_length
 from tftrim.semantics.registry import shape_fn

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from tftrim.dims import Dim, Shape, ShapeError, maximum, minimum, product
+from tftrim.core.dims import Dim, Shape, ShapeError, maximum, minimum, product
+from tftrim.core.tensors import Array, DType
 from tftrim.ir import Content
 from tftrim.semantics.arithmetic import is_integral
 from tftrim.semantics.registry import flops_fn, kernel, shape_fn, values_fn
 from tftrim.semantics.symbolic_arithmetic import both, either, unless_it_wraps
 from tftrim.semantics.tracking import Element, element_array, if_known, length, total
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array, DType
 
 REDUCTION_OPS = ("Sum", "Prod", "Mean", "Max", "Min", "All", "Any", "EuclideanNorm")
 _SCAN_OPS = ("Cumsum", "Cumprod", "CumulativeLogsumexp")

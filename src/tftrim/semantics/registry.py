@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tftrim.dims import Dim, Shape
+from tftrim.core.dims import Dim, Shape
 from tftrim.ir import Effect, Fact
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tftrim.dims import Dim, Shape, ShapeError, equal, less, maximum, product
+from tftrim.core.dims import Dim, Shape, ShapeError, equal, less, maximum, product
+from tftrim.core.tensors import Array
 from tftrim.ir import Fact
 from tftrim.semantics.registry import kernel, shape_fn
 from tftrim.semantics.tracking import Element, inserted, length, movement, per_axis, ranked
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array
 
 
 @shape_fn("Shape", "ShapeN")

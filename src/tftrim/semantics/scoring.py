@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tftrim.dims import Dim, Shape, less_equal
+from tftrim.core.dims import Dim, Shape, less_equal
 from tftrim.semantics.registry import shape_fn
 from tftrim.semantics.tracking import agreed
 from tftrim.semantics.view import OpView

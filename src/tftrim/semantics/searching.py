@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from tftrim.dims import Shape, equal
+from tftrim.core.dims import Shape, equal
+from tftrim.core.tensors import MAX_TRACKED_ELEMENTS, Array, dtypes
 from tftrim.ir import Fact
 from tftrim.semantics.filling import count_at
 from tftrim.semantics.registry import kernel, shape_fn
 from tftrim.semantics.symbolic_arithmetic import either
 from tftrim.semantics.tracking import agreed, total
 from tftrim.semantics.view import OpView
-from tftrim.tensors import MAX_TRACKED_ELEMENTS, Array, dtypes
 
 _MAX_SEARCHED_ELEMENTS = 4 * MAX_TRACKED_ELEMENTS
 """Inference searches constants up to this size, to learn the size of the result."""

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from tftrim.dims import Shape
+from tftrim.core.dims import Shape
+from tftrim.core.tensors import Array
 from tftrim.semantics.filling import count_at
 from tftrim.semantics.indexing import in_range
 from tftrim.semantics.reductions import depends_on_order
 from tftrim.semantics.registry import kernel, shape_fn
 from tftrim.semantics.tracking import agreed
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array
 
 _KINDS = ("Sum", "Prod", "Max", "Min")
 _SPARSE_OPS = ("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tftrim.dims import Shape, maximum, minimum
+from tftrim.core.dims import Shape, maximum, minimum
 from tftrim.semantics.registry import shape_fn
 from tftrim.semantics.view import OpView
 from tftrim.semantics.windows import spelled_sizes

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from tftrim.dims import Dim, Shape, ShapeError, ceil_div, equal, less, less_equal, maximum, minimum
+from tftrim.core.dims import Dim, Shape, ShapeError, ceil_div, equal, less, less_equal, maximum, minimum
+from tftrim.core.tensors import Array
 from tftrim.semantics.registry import shape_fn
 from tftrim.semantics.tracking import Element, if_known, length, movement, per_axis, ranked
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array
 
 _OPEN_BOUND = (1 << 31) - 1
 """Converters write the largest integer for "to the end"."""

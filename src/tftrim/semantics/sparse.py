@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tftrim.dims import Dim, Shape, bounds, exact_quotient, product
+from tftrim.core.dims import Dim, Shape, bounds, exact_quotient, product
 from tftrim.ir import Fact
 from tftrim.semantics.registry import shape_fn
 from tftrim.semantics.view import OpView

@@ -5,13 +5,13 @@ from functools import reduce
 
 import numpy as np
 
-from tftrim.dims import Shape
+from tftrim.core.dims import Shape
+from tftrim.core.tensors import Array
 from tftrim.ir import Fact
 from tftrim.semantics.ragged import row_count, row_splits
 from tftrim.semantics.registry import kernel, shape_fn
 from tftrim.semantics.sparse import sparse_tensor
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array
 
 
 @shape_fn("AsString", "StringToNumber", "StringLength", "StringLower", "StringUpper", "StringStrip")

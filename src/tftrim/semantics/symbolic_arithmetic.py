@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tftrim.dims import Dim, equal, less, less_equal, maximum, minimum, product
-from tftrim.dims.polynomial import terms_of
+from tftrim.core.dims import Dim, equal, less, less_equal, maximum, minimum, product
+from tftrim.core.dims.polynomial import terms_of
+from tftrim.core.tensors import Array, DType
 from tftrim.ir import Content
 from tftrim.semantics.arithmetic import aligned_condition
 from tftrim.semantics.registry import values_fn
 from tftrim.semantics.tracking import Element, element_array, if_known
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array, DType
 
 _HEADROOM_BITS = 6
 """Sizes are taken to fit their type. An expression with a coefficient this close to the limit may well wrap."""

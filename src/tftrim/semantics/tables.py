@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tftrim.dims import Shape
+from tftrim.core.dims import Shape
 from tftrim.ir import Effect, Fact, Handle
 from tftrim.semantics.registry import shape_fn
 from tftrim.semantics.tensor_arrays import STRING_HANDLE

@@ -5,7 +5,7 @@ An array's handle carries what was declared. Its flow, which orders reads after 
 
 from collections.abc import Sequence
 
-from tftrim.dims import Dim, Shape
+from tftrim.core.dims import Dim, Shape
 from tftrim.ir import Content, Effect, Fact, Handle
 from tftrim.semantics.elements import Declared, as_length, element_shape, with_stored
 from tftrim.semantics.registry import shape_fn, values_fn

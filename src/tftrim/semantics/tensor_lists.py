@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tftrim.dims import Dim, Shape
+from tftrim.core.dims import Dim, Shape
 from tftrim.ir import Content, Fact, Handle
 from tftrim.semantics.elements import Declared, as_length, element_shape, overlay, with_stored
 from tftrim.semantics.registry import shape_fn, values_fn

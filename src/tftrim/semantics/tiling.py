@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tftrim.dims import Shape, ShapeError, equal, less
+from tftrim.core.dims import Shape, ShapeError, equal, less
+from tftrim.core.tensors import Array, dtypes
 from tftrim.ir import Fact
 from tftrim.semantics.registry import shape_fn
 from tftrim.semantics.tracking import Element, agreed, if_known, length, movement, per_axis, ranked, total
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array, dtypes
 
 _PAD_OPS = ("Pad", "PadV2", "MirrorPad")
 

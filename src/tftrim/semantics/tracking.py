@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tftrim.dims import Dim, Shape, ShapeError, equal
+from tftrim.core.dims import Dim, Shape, ShapeError, equal
+from tftrim.core.tensors import Array
 from tftrim.ir import Content
 from tftrim.semantics.registry import Kernel, kernel, values_fn
 from tftrim.semantics.view import OpView
-from tftrim.tensors import Array
 
 Element = Dim | None
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tftrim.dims import Shape
+from tftrim.core.dims import Shape
 from tftrim.ir import Content, Effect, Fact, Handle
 from tftrim.semantics.registry import shape_fn, values_fn
 from tftrim.semantics.view import OpView

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tftrim.dims import Dim, Expr, Shape, ShapeError, bounds, equal
+from tftrim.core.dims import Dim, Expr, Shape, ShapeError, bounds, equal
+from tftrim.core.ops import FunctionRef
+from tftrim.core.tensors import MAX_TRACKED_ELEMENTS, Array, DType
 from tftrim.ir import Content, Fact, Node
-from tftrim.ops import FunctionRef
-from tftrim.tensors import MAX_TRACKED_ELEMENTS, Array, DType
 
 
 class Context:

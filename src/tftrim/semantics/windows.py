@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from tftrim.dims import Dim, Shape, ShapeError, ceil_div, maximum
+from tftrim.core.dims import Dim, Shape, ShapeError, ceil_div, maximum
 from tftrim.semantics.view import OpView
 
 VECTORIZED_LAYOUT = "NCHW_VECT_C"

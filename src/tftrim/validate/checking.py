@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from tftrim.analysis import Conflict, Inference
-from tftrim.dims import Shape
-from tftrim.errors import Problem
+from tftrim.core.dims import Shape
+from tftrim.core.errors import Problem
 from tftrim.ir import Module, Value
-from tftrim.ops.releases import CURRENT
+from tftrim.targets.releases import CURRENT
 from tftrim.validate.conflicts import problems_by_node
 from tftrim.validate.findings import Findings
 from tftrim.validate.outside import check_outside_ops

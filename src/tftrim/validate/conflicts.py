@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tftrim.analysis import Conflict
-from tftrim.errors import Problem
+from tftrim.core.errors import Problem
 from tftrim.ir import Fact, Node, Value
 from tftrim.ir.node import PARAMETER
 

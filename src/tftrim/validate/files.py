@@ -1,6 +1,6 @@
 """What a model needs from the files beside its graph, and does not find there."""
 
-from tftrim.errors import Problem
+from tftrim.core.errors import Problem
 from tftrim.formats import Package
 from tftrim.ir import Module
 

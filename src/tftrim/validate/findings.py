@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import Literal
 
-from tftrim.errors import Problem
+from tftrim.core.errors import Problem
 from tftrim.ir import Graph, Node, topological_order
 
 Severity = Literal["error", "warning"]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from tftrim.core.tensors import dtypes
 from tftrim.ir import Module, Node, ancestors
 from tftrim.ir.module import split_name
 from tftrim.semantics.outside import OUTSIDE_OPS
-from tftrim.tensors import dtypes
 from tftrim.validate.findings import Findings
 
 _WRITES_CHECKPOINT = frozenset({"Save", "SaveSlices", "SaveV2", "MergeV2Checkpoints"})

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 
-from tftrim.errors import Problem
+from tftrim.core.errors import Problem
+from tftrim.core.ops import FunctionRef
 from tftrim.ir import Graph, Module, Node, ancestors
 from tftrim.ir.module import canonical_name
 from tftrim.ir.node import PLACEHOLDER_OPS
-from tftrim.ops import FunctionRef
 from tftrim.validate import calls, wiring
 from tftrim.validate.findings import Findings
 from tftrim.validate.operators import OperatorCheck

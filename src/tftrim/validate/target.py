@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
-from tftrim.errors import Problem
+from tftrim.core.errors import Problem
+from tftrim.core.ops import Operator
 from tftrim.ir import Module, Node
-from tftrim.ops import Operator
-from tftrim.ops.releases import CURRENT, RELEASES, Release
+from tftrim.targets.releases import CURRENT, RELEASES, Release
 
 
 def target_problems(module: Module, release: Release) -> list[Problem]:

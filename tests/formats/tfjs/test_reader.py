@@ -9,7 +9,7 @@ import tftrim
 from support import oracle, tfjs
 from support.graphs import graph
 from support.oracle import tf
-from tftrim.ops import Attrs
+from tftrim.core.ops import Attrs
 
 RNG = np.random.default_rng(0)
 WINDOW = {"strides": (1, 2, 2, 1), "padding": "SAME", "dilations": (1, 1, 1, 1), "data_format": "NHWC"}

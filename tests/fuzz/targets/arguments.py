@@ -7,8 +7,8 @@ import numpy as np
 import tftrim
 from support.fuzzing import Target, mutate_bytes
 from support.graphs import graph
-from tftrim.legacy import transform_graph
-from tftrim.legacy.transforms import TRANSFORMS
+from tftrim.old_tools import transform_graph
+from tftrim.old_tools.transforms import TRANSFORMS
 
 NETWORK = graph(
     "raw: f32[n,4,4,2]",

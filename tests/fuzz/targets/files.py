@@ -11,8 +11,10 @@ import numpy as np
 from support import tfjs
 from support.fuzzing import Target, mutate_bytes
 from support.graphs import function, graph
-from tftrim import proto
-from tftrim.errors import TftrimError
+from tftrim.core import proto
+from tftrim.core.errors import TftrimError
+from tftrim.core.ops import Attrs
+from tftrim.core.tensors import LARGE_BYTES, as_tensor
 from tftrim.formats.checkpoint import open_checkpoint, write_checkpoint
 from tftrim.formats.checkpoint.checksum import Checksum
 from tftrim.formats.checkpoint.slices import slice_key
@@ -20,8 +22,6 @@ from tftrim.formats.checkpoint.table import Table, encode_table
 from tftrim.formats.graph_reader import read_graph_def
 from tftrim.formats.messages import read_message, to_text
 from tftrim.formats.tfjs import read_tfjs
-from tftrim.ops import Attrs
-from tftrim.tensors import LARGE_BYTES, as_tensor
 
 SHARD = np.arange(64, dtype="float32").tobytes()
 ODD_JSON = [None, True, -1, 0, 2**70, 1.5, 1e300, "", "x", "x:9", "^x", "\ud800", [], [[]], [-1], {}, {"s": [300]}]

@@ -7,9 +7,9 @@ from google.protobuf.message import DecodeError
 import tftrim
 from support.fuzzing import Target, mutate_bytes
 from support.graphs import function, graph
-from tftrim import proto
 from tftrim.api.info import describe_package
 from tftrim.api.model import open_package
+from tftrim.core import proto
 
 MORE = function("more", "i: i32; a: f32", "c = Less(i, 2)", "c")
 GROW = function("grow", "i: i32; a: f32", "j = AddV2(i, 1); b = ConcatV2(a, a, 0)", "j, b")

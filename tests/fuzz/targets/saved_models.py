@@ -7,9 +7,9 @@ import numpy as np
 import tftrim
 from support.fuzzing import Target, mutate_bytes
 from support.graphs import graph
-from tftrim import proto
+from tftrim.core import proto
+from tftrim.core.tensors import as_tensor
 from tftrim.formats.checkpoint import write_checkpoint
-from tftrim.tensors import as_tensor
 
 TEXT = """
 w = VariableV2(shape=[2], dtype=f32); n = VarHandleOp(shape=[2], dtype=f32, shared_name='n')

@@ -3,8 +3,9 @@
 import struct
 
 from support.fuzzing import Target
-from tftrim import InputError, proto
-from tftrim.verification.warmup import WARMUP_FILE, warmup_requests
+from tftrim import InputError
+from tftrim.core import proto
+from tftrim.runtime.warmup import WARMUP_FILE, warmup_requests
 
 
 def field(number, *parts):

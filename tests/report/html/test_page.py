@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from support.graphs import graph
-from tftrim import proto
+from tftrim.core import proto
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 MARKUP = "</script><!--<img src=x onerror=document.title='run'>{{7*7}}\u2028"

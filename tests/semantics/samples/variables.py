@@ -1,7 +1,7 @@
 """Variables, their updates and the optimizers."""
 
 from support.samples import Sample, below
-from tftrim.ops import builtin_ops
+from tftrim.core.ops import builtin_ops
 from tftrim.semantics import SEMANTICS
 
 ONES = "[[1.0, 1.0], [1.0, 1.0], [1.0, 1.0]]"

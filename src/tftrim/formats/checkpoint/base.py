@@ -6,12 +6,12 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from tftrim import proto
-from tftrim.errors import InputError
+from tftrim.core import proto
+from tftrim.core.errors import InputError
+from tftrim.core.tensors import MAX_RANK, Tensor, fits_array
 from tftrim.formats.checkpoint.slices import Box, Part, assemble, parse_box, whole
 from tftrim.formats.checkpoint.table import decoding
 from tftrim.ir.module import nearest
-from tftrim.tensors import MAX_RANK, Tensor, fits_array
 
 
 class MissingKeyError(InputError, KeyError):

@@ -9,8 +9,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tftrim import proto
-from tftrim.errors import InputError
+from tftrim.core import proto
+from tftrim.core.errors import InputError
+from tftrim.core.tensors import ArrayTensor, OpenFile, Region, StoredTensor, Tensor, dtypes
 from tftrim.formats.atomic import atomic_file
 from tftrim.formats.checkpoint.base import Checkpoint, decode_shape, existing_shard
 from tftrim.formats.checkpoint.checksum import Checksum
@@ -19,7 +20,6 @@ from tftrim.formats.checkpoint.slices import Box, Part, box_shape, decode_box, s
 from tftrim.formats.checkpoint.table import Table, decoding, encode_table
 from tftrim.formats.foreign import refuse_failed_download
 from tftrim.formats.opening import open_file
-from tftrim.tensors import ArrayTensor, OpenFile, Region, StoredTensor, Tensor, dtypes
 
 _HEADER_KEY = b""
 _SLICE_KEY_START = b"\0"

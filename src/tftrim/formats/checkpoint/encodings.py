@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from tftrim.core.tensors import Array, DType, Region, Tensor, TensorError
+from tftrim.core.tensors.codec import split_strings
+from tftrim.core.tensors.varint import MAX_VARINT_BYTES, read_varint, varint
 from tftrim.formats.checkpoint.checksum import Checksum
-from tftrim.tensors import Array, DType, Region, Tensor, TensorError
-from tftrim.tensors.codec import split_strings
-from tftrim.tensors.varint import MAX_VARINT_BYTES, read_varint, varint
 
 _CHECKSUM_BYTES = 4
 

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path, PureWindowsPath
 
-from tftrim.errors import InputError
+from tftrim.core.errors import InputError
 from tftrim.formats.checkpoint.base import Checkpoint
 from tftrim.formats.checkpoint.bundle import Bundle, index_path
 from tftrim.formats.checkpoint.v1 import V1Checkpoint

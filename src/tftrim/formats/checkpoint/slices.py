@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from tftrim import proto
-from tftrim.tensors import Array, ArrayTensor, ComputedTensor, Region, StoredTensor, Tensor, dtypes
+from tftrim.core import proto
+from tftrim.core.tensors import Array, ArrayTensor, ComputedTensor, Region, StoredTensor, Tensor, dtypes
 
 Box: TypeAlias = tuple[range, ...]
 """The indices that a part covers in each dimension."""

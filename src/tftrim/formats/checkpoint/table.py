@@ -8,11 +8,11 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from tftrim.errors import InputError
+from tftrim.core.errors import InputError
+from tftrim.core.tensors.varint import read_varint, varint
 from tftrim.formats.checkpoint.checksum import Checksum
 from tftrim.formats.foreign import TABLE_MAGIC, is_table, refuse_failed_download
 from tftrim.formats.opening import open_file
-from tftrim.tensors.varint import read_varint, varint
 
 _FOOTER_BYTES = 48
 _TRAILER_BYTES = 5

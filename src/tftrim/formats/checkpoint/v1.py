@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tftrim import proto
+from tftrim.core import proto
+from tftrim.core.tensors import Array, ArrayTensor, ComputedTensor, DType, decode_tensor, dtypes
 from tftrim.formats.checkpoint.base import Checkpoint, decode_shape, existing_shard
 from tftrim.formats.checkpoint.slices import Part, box_shape, decode_box, slice_key
 from tftrim.formats.checkpoint.table import Table, decoding
-from tftrim.tensors import Array, ArrayTensor, ComputedTensor, DType, decode_tensor, dtypes
 
 _META_KEY = b""
 

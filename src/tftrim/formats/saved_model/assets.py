@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tftrim.errors import InputError
+from tftrim.core.errors import InputError
 from tftrim.formats.atomic import confined, inside
 from tftrim.formats.foreign import refuse_pointer
 from tftrim.formats.opening import open_file

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from tftrim.core.tensors import as_tensor
 from tftrim.formats.package import Package
 from tftrim.ir import Graph, Node, Value
-from tftrim.tensors import as_tensor
 
 _NOTE = (
     "large dense layers add their bias by Sub, since fusing slows a MatMul whose weights are in the checkpoint; "

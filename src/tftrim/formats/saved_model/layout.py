@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from tftrim.errors import InputError
+from tftrim.core.errors import InputError
 
 MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 VARIABLES = "variables"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tftrim.errors import InputError
+from tftrim.core.errors import InputError
 from tftrim.formats.package import Package
 from tftrim.formats.saved_model.layout import CHECKPOINT_PREFIX, INIT_SIGNATURE
 from tftrim.formats.saved_model.signatures import read_signature

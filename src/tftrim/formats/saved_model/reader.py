@@ -7,8 +7,8 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from tftrim import proto
-from tftrim.errors import InputError
+from tftrim.core import proto
+from tftrim.core.errors import InputError
 from tftrim.formats.checkpoint import Checkpoint, find_checkpoint, open_checkpoint
 from tftrim.formats.graph_reader import read_graph_def
 from tftrim.formats.package import Package

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 
 from google.protobuf.message import DecodeError
 
-from tftrim import proto
-from tftrim.dims import Shape
-from tftrim.errors import InputError
+from tftrim.core import proto
+from tftrim.core.dims import Shape
+from tftrim.core.errors import InputError
+from tftrim.core.tensors import dtypes
 from tftrim.formats.saved_model.layout import VARIABLE_COLLECTION
 from tftrim.formats.saved_model.weights import Weights
 from tftrim.ir import Graph, Module, Node, Value, ancestors, topological_order
@@ -16,7 +17,6 @@ from tftrim.ir.graph import clone
 from tftrim.ir.module import find_node, find_value, split_name
 from tftrim.ir.node import PARAMETER
 from tftrim.ir.resources import VARIABLE_OPS, Resource, is_handle, resource_of, restored_value
-from tftrim.tensors import dtypes
 
 _RESTORE_OPS = ("RestoreV2", "RestoreSlice", "Restore")
 _MAX_CALL_DEPTH = 32

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from tftrim import proto
-from tftrim.dims import Shape
+from tftrim.core import proto
+from tftrim.core.dims import Shape
+from tftrim.core.ops.attrs import encode_shape
 from tftrim.ir import Module, Node, Signature, Value
 from tftrim.ir.module import canonical_name, find_value
-from tftrim.ops.attrs import encode_shape
 
 _PREDICT = "tensorflow/serving/predict"
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
 
-from tftrim import proto
-from tftrim.dims import Shape
-from tftrim.errors import InputError
+from tftrim.core import proto
+from tftrim.core.dims import Shape
+from tftrim.core.errors import InputError
+from tftrim.core.tensors import Tensor, as_tensor, dtypes
 from tftrim.formats.saved_model.layout import MIN_VARIABLE_BYTES, VARIABLE_COLLECTION
 from tftrim.formats.saved_model.restoring import assignment
 from tftrim.ir import Module, Node, Value, ancestors
 from tftrim.ir.graph import clone
 from tftrim.ir.node import ENTER_OPS
 from tftrim.ir.resources import describe_resource, needed_resources, resource_of
-from tftrim.tensors import Tensor, as_tensor, dtypes
+from tftrim.targets.releases import Release
 
 MAX_CONST_BYTES = 256 << 20
 """If the smaller weights together exceed this, the largest of them become variables too."""
@@ -84,9 +85,9 @@ def _can_be_variable(node: Node) -> bool:
 class RestoreOp:
     """Adds to a module's graph what loading must run so that the state which its signatures use is there."""
 
-    def __init__(self, module: Module, bundle: Bundle) -> None:
+    def __init__(self, module: Module, bundle: Bundle, release: Release | None) -> None:
         self._graph = module.graph
-        self._release = module.release
+        self._release = release
         self._bundle = bundle
         needed = needed_resources(module)
         restorers = {resource: module.restorers[resource] for resource in needed if resource in module.restorers}

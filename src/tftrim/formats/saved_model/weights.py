@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from tftrim.errors import InputError
+from tftrim.core.errors import InputError
+from tftrim.core.ops import Attrs
+from tftrim.core.tensors import DType
 from tftrim.formats.checkpoint import Checkpoint
 from tftrim.ir import Graph, Module, Node, Value, ancestors
 from tftrim.ir.resources import needed_resources
-from tftrim.ops import Attrs
-from tftrim.tensors import DType
 
 
 class Weights:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tftrim import proto
-from tftrim.errors import InputError
+from tftrim.core import proto
+from tftrim.core.errors import InputError
+from tftrim.core.ops import builtin_ops
 from tftrim.formats import wire
 from tftrim.formats.checkpoint import write_checkpoint
 from tftrim.formats.graph_writer import write_graph_def
@@ -20,7 +21,7 @@ from tftrim.formats.saved_model.variables import Bundle, RestoreOp, store_large_
 from tftrim.ir import Module
 from tftrim.ir.module import LOADING
 from tftrim.ir.resources import needed_resources
-from tftrim.ops import builtin_ops
+from tftrim.targets import Target
 
 _OBJECTS_LOST = (
     "in Python, call the output through loaded.signatures[key]: "
@@ -36,7 +37,7 @@ def write_saved_model(package: Package, folder: Path) -> None:
         if package.keeps_objects:
             _write_whole(module, message.meta_graphs.add(), splices)
         else:
-            _write_for_serving(serving_copy(module), message.meta_graphs.add(), splices, bundle)
+            _write_for_serving(serving_copy(module), message.meta_graphs.add(), splices, bundle, package.target)
     stream = splices.serialize(message, wire.SAVED_MODEL)
     if stream.size > wire.MAX_MESSAGE_BYTES:
         raise InputError("the graph exceeds 2 GiB even without its large weights, and TensorFlow cannot read that")
@@ -57,7 +58,9 @@ def _write_whole(module: Module, meta_graph: proto.MetaGraphDef, splices: wire.S
     _list_ops(module, meta_graph)
 
 
-def _write_for_serving(module: Module, meta_graph: proto.MetaGraphDef, splices: wire.Splices, bundle: Bundle) -> None:
+def _write_for_serving(
+    module: Module, meta_graph: proto.MetaGraphDef, splices: wire.Splices, bundle: Bundle, target: Target
+) -> None:
     if module.meta_graph is None:
         meta_graph.meta_info_def.tags.append("serve")
     else:
@@ -65,7 +68,7 @@ def _write_for_serving(module: Module, meta_graph: proto.MetaGraphDef, splices: 
     write_signatures(module, meta_graph)
     store_large_constants(module)
     has_state = not module.restorers.keys().isdisjoint(needed_resources(module))
-    restore_op = RestoreOp(module, bundle) if has_state else None
+    restore_op = RestoreOp(module, bundle, target.release) if has_state else None
     write_graph_def(module, meta_graph.graph_def, splices)
     if restore_op is not None:
         restore_op.describe(meta_graph)

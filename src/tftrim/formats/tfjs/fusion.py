@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from tftrim.core.ops import Attrs
+from tftrim.core.tensors import dtypes
 from tftrim.ir import Graph, Node, Value, topological_order
-from tftrim.ops import Attrs
-from tftrim.tensors import dtypes
 
 _PLAIN_OPS = {
     "_FusedMatMul": "MatMul",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tftrim import proto
+from tftrim.core import proto
 
 _TABLE_OPS = ("HashTable", "HashTableV2")
 _SHARED_OPS = (*_TABLE_OPS, "Const")  # TensorFlow.js finds both by name, whichever graph asks

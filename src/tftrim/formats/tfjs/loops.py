@@ -10,11 +10,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tftrim.dims import Shape
+from tftrim.core.dims import Shape
+from tftrim.core.ops import FunctionRef
+from tftrim.core.tensors import DType, as_tensor, dtypes
 from tftrim.formats.tfjs.lowering import add_identity
 from tftrim.ir import Graph, Library, Node, Value
-from tftrim.ops import FunctionRef
-from tftrim.tensors import DType, as_tensor, dtypes
 
 _LOOP_OPS = ("While", "StatelessWhile")
 _ITEM_PORTS = {"TensorListSetItem": 2, "TensorListPushBack": 1, "TensorArrayWriteV3": 2}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from tftrim.core.ops import Attrs
+from tftrim.core.tensors import ArrayTensor
 from tftrim.formats.tfjs.support import INT32, exceeds_int32
 from tftrim.ir import Graph, Node, Value
 from tftrim.ir.node import CONTROL_FLOW_OPS, MERGE_OPS, PARAMETER
 from tftrim.ir.traversal import ancestors
-from tftrim.ops import Attrs
-from tftrim.tensors import ArrayTensor
 
 _PASS_THROUGH_OPS = ("CheckNumerics", "CheckNumericsV2", "PreventGradient", "GuaranteeConst", "DeepCopy")
 CHECK_OPS = ("Assert", "CheckNumerics", "CheckNumericsV2")

@@ -4,9 +4,9 @@ In `node:arg:index`, TensorFlow counts the index within the arg. TensorFlow.js m
 the index for the port. The written spelling serves the latter, and both are read.
 """
 
-from tftrim import proto
+from tftrim.core import proto
+from tftrim.core.ops.registry import builtin_ops
 from tftrim.ir import Graph, Value
-from tftrim.ops.registry import builtin_ops
 
 
 def spell_by_port(function: proto.FunctionDef, body: Graph) -> None:

@@ -11,8 +11,10 @@ from typing import Any
 
 from google.protobuf import json_format
 
-from tftrim import proto
-from tftrim.errors import InputError
+from tftrim.core import proto
+from tftrim.core.errors import InputError
+from tftrim.core.tensors import DType, dtypes
+from tftrim.core.tensors.codec import ProtoTensor
 from tftrim.formats.atomic import confined
 from tftrim.formats.foreign import refuse_failed_download, refuse_foreign
 from tftrim.formats.graph_reader import read_graph_def
@@ -25,8 +27,6 @@ from tftrim.formats.tfjs.ports import spell_by_arg
 from tftrim.formats.tfjs.weights import Weight, as_constant, read_weights, shard_paths
 from tftrim.ir import Graph, Module, Node
 from tftrim.ir.module import LOADING, Signature, canonical_name
-from tftrim.tensors import DType, dtypes
-from tftrim.tensors.codec import ProtoTensor
 
 
 class TfjsPackage(Package):

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tftrim.errors import ModelError, Problem
+from tftrim.core.errors import ModelError, Problem
+from tftrim.core.tensors import Tensor, dtypes
 from tftrim.ir import Graph, Node
 from tftrim.ir.node import PARAMETER
-from tftrim.tensors import Tensor, dtypes
 
 INT32 = np.iinfo(np.int32)
 

@@ -11,11 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tftrim.errors import InputError
-from tftrim.formats.atomic import inside
-from tftrim.formats.foreign import refuse_failed_download
-from tftrim.formats.opening import open_file
-from tftrim.tensors import (
+from tftrim.core.errors import InputError
+from tftrim.core.tensors import (
     LARGE_BYTES,
     Array,
     ArrayTensor,
@@ -28,6 +25,9 @@ from tftrim.tensors import (
     dtypes,
     fits_array,
 )
+from tftrim.formats.atomic import inside
+from tftrim.formats.foreign import refuse_failed_download
+from tftrim.formats.opening import open_file
 
 SHARD_BYTES = 4 << 20
 """Browsers cache files up to this size."""

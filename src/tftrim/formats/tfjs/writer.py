@@ -10,9 +10,11 @@ from typing import Any
 from google.protobuf import json_format
 from google.protobuf.message import Message
 
-from tftrim import proto
-from tftrim.dims import Shape
-from tftrim.errors import InputError
+from tftrim.core import proto
+from tftrim.core.dims import Shape
+from tftrim.core.errors import InputError
+from tftrim.core.ops.attrs import encode_shape
+from tftrim.core.tensors import decode_tensor
 from tftrim.formats.atomic import atomic_directory, refuse_overlap, refuse_replacing
 from tftrim.formats.graph_writer import write_graph_def
 from tftrim.formats.package import TFJS_FILE, Package
@@ -29,8 +31,6 @@ from tftrim.ir import Graph, Module, Node, Value
 from tftrim.ir.module import LOADING, Signature, find_value
 from tftrim.ir.naming import settle_names
 from tftrim.ir.traversal import ancestors
-from tftrim.ops.attrs import encode_shape
-from tftrim.tensors import decode_tensor
 
 _OUTPUT_KEYS = "structuredOutputKeys"
 

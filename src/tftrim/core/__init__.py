@@ -1,0 +1,1 @@
+"""What knows nothing of graphs: errors, messages, sizes, tensors and op signatures."""

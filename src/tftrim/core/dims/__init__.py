@@ -1,0 +1,35 @@
+"""Symbolic dimensions and shapes. Knows nothing of graphs."""
+
+from tftrim.core.dims.arithmetic import ceil_div
+from tftrim.core.dims.broadcasting import broadcast_dim, broadcast_parts
+from tftrim.core.dims.comparison import equal, less, less_equal
+from tftrim.core.dims.errors import ShapeError
+from tftrim.core.dims.expr import Dim, Expr, next_serial, symbol
+from tftrim.core.dims.extrema import maximum, minimum
+from tftrim.core.dims.intervals import bounds
+from tftrim.core.dims.polynomial import exact_quotient, product
+from tftrim.core.dims.printing import render
+from tftrim.core.dims.shape import Shape
+from tftrim.core.dims.substitution import substitute
+
+__all__ = [
+    "Dim",
+    "Expr",
+    "Shape",
+    "ShapeError",
+    "bounds",
+    "broadcast_dim",
+    "broadcast_parts",
+    "ceil_div",
+    "equal",
+    "exact_quotient",
+    "less",
+    "less_equal",
+    "maximum",
+    "minimum",
+    "next_serial",
+    "product",
+    "render",
+    "substitute",
+    "symbol",
+]

@@ -1,0 +1,175 @@
+"""The graph that an old tool works on, from reading it to writing it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from tftrim import formats
+from tftrim.api.optimize import refuse_errors
+from tftrim.core import proto
+from tftrim.core.errors import ModelError
+from tftrim.formats import Package
+from tftrim.formats.atomic import refuse_overlap
+from tftrim.formats.graph_reader import read_graph_def
+from tftrim.formats.saved_model.layout import ASSET_FOLDERS, DEFAULT_SIGNATURE, MODEL_FILES, VARIABLES
+from tftrim.ir import Graph, Module, Node
+from tftrim.ir.module import LOADING, split_name
+from tftrim.ir.naming import rename_nodes, settle_names
+from tftrim.report.summary import count_needed_ops
+from tftrim.rewrite import Job, Journal, Math, Patch, Pipeline, Scope, Settings, Stage, Step
+from tftrim.rewrite.prune import prune_nodes
+from tftrim.transforms.pipeline import all_steps
+from tftrim.transforms.rounds import optimize_graph
+from tftrim.validate import structural_problems
+
+SHAPE_HINT = "_output_shapes"
+
+
+class Outcome(NamedTuple):
+    """What a tool wrote. Ops are counted as `tftrim optimize` counts them."""
+
+    output: str
+    size: int
+    ops_before: int
+    ops_after: int
+    notes: list[str]
+
+
+def private_rule(function: Callable[[Node, Patch], Patch | None], *ops: str) -> Step:
+    """A rule for `Draft.rewrite` that stays out of the catalog, since `tftrim optimize` has no use for it."""
+    return Step(function.__name__, "", function, Math.SAFE, Stage.RULE, is_rule=True, ops=ops)
+
+
+def _job(module: Module, steps: Sequence[str | Step]) -> Job:
+    """Runs only the given steps, which are names from the pipeline or private rules."""
+    named = all_steps().select(only=[step for step in steps if isinstance(step, str)])
+    return Job(module, Settings(Pipeline([*named, *(step for step in steps if isinstance(step, Step))])), Journal())
+
+
+def read_graph(source: str, destination: str | None = None) -> Package:
+    """A GraphDef, which `destination` may replace, or the graph inside a model of another format."""
+    package = formats.read(Path(source))
+    if package.kind == "GraphDef":
+        return package
+    if destination is not None:
+        refuse_overwriting(package, destination)
+    module = next((each for each in package.modules if "serve" in each.tags), package.modules[0])
+    if module.restorers or LOADING in module.signatures:
+        package.notes.append(f"the variables and tables of {source} are not filled; `tftrim optimize` keeps them")
+    module.bind({})
+    module.restorers, module.meta_graph = {}, None
+    package.modules, package.weights = [module], None
+    return package
+
+
+def refuse_overwriting(package: Package, destination: str) -> None:
+    """A frozen graph is often put into the SavedModel's folder, where it harms nothing."""
+    folders = [path for path in package.files if path.is_dir()]
+    parts = [folder / name for folder in folders for name in (*MODEL_FILES, VARIABLES, *ASSET_FOLDERS)]
+    refuse_overlap([*(path for path in package.files if path not in folders), *parts], Path(destination))
+
+
+class Draft:
+    """Without `inputs` the placeholders are fed, and without `outputs` the nodes that nothing consumes are fetched."""
+
+    def __init__(self, package: Package, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        package.drop_objects()
+        self.package = package
+        self.notes = package.notes
+        self.inputs = list(inputs)
+        ends = self.module.make_signature((), outputs or None)
+        self.outputs = list(outputs) or [*ends.outputs.values(), *ends.targets]
+        self.bind()
+        self._ops_before = count_needed_ops(package.modules).total()
+
+    @property
+    def module(self) -> Module:
+        return self.package.modules[0]
+
+    @module.setter
+    def module(self, module: Module) -> None:
+        self.package.modules = [module]
+
+    @property
+    def graph(self) -> Graph:
+        return self.module.graph
+
+    @property
+    def end_names(self) -> set[str]:
+        """The names of the nodes that callers feed, fetch or run."""
+        (ends,) = self.module.signatures.values()
+        return {split_name(name)[0] for name in (*ends.inputs.values(), *ends.outputs.values(), *ends.targets)}
+
+    def bind(self) -> None:
+        self.module.bind({DEFAULT_SIGNATURE: self.module.make_signature(self.inputs or None, self.outputs)})
+
+    def rename(self, names: dict[str, str]) -> None:
+        rename_nodes(self.graph, names)
+        self.inputs, self.outputs = renamed(self.inputs, names), renamed(self.outputs, names)
+        self.bind()
+
+    def prune(self) -> None:
+        prune_nodes(Scope(_job(self.module, ()), self.graph))
+
+    def validate(self) -> None:
+        """Refuse errors in what the outputs need."""
+        refuse_errors(structural_problems(self.module, needed_only=True), [])
+
+    def refuse_broken_wiring(self) -> None:
+        """The IR cannot write such a fault back as it was."""
+        for node, code, reference in self.graph.defects:
+            if node is not None and node in self.graph:
+                raise ModelError(f"node {node.name} has a fault ({code}: {reference}); see `tftrim check`")
+
+    def rewrite(self, *steps: str | Step) -> None:
+        """Run these steps on the top-level graph. Nodes that the outputs do not need stay, as do shape hints."""
+        graph = self.graph
+        hints = {node: node.attrs[SHAPE_HINT] for node in graph.nodes if SHAPE_HINT in node.attrs}
+        self.module.exported_functions = list(self.module.library.functions)  # so their bodies are left alone
+        with self._keeping([node for node in graph.nodes if not node.successors]):
+            self.validate()
+            optimize_graph(_job(self.module, steps), graph)
+        settle_names(graph)
+        for node, hint in hints.items():
+            if node in graph:
+                graph.set_attrs(node, node.attrs.updated(**{SHAPE_HINT: hint}))
+
+    @contextmanager
+    def _keeping(self, nodes: Collection[Node]) -> Iterator[None]:
+        graph, targets = self.graph, self.graph.sink.controls
+        loose = [node for node in nodes if not node.is_pinned]
+        graph.add_controls(graph.sink, nodes)
+        for node in loose:
+            node.is_pinned = True
+        yield
+        for node in loose:
+            node.is_pinned = False
+        graph.set_controls(graph.sink, targets)
+
+    def drop_shape_hints(self) -> None:
+        for node in self.graph.nodes:
+            if SHAPE_HINT in node.attrs:
+                self.graph.set_attrs(node, node.attrs.without(SHAPE_HINT))
+
+    @contextmanager
+    def node_defs(self) -> Iterator[Iterable[proto.NodeDef]]:
+        """The nodes as messages, for edits that may change their ports. The graph is then read again."""
+        self.refuse_broken_wiring()
+        graph_def = proto.GraphDef.FromString(formats.graph_def_bytes(self.package))
+        yield graph_def.node
+        self.module = read_graph_def(graph_def)
+        self.bind()
+
+    def write(self, path: str, *, as_text: bool = False) -> Outcome:
+        """The format does not depend on the name, and the file may be the one that was read."""
+        self.refuse_broken_wiring()
+        size = formats.write_graph(self.package, Path(path), as_text=as_text)
+        return Outcome(path, size, self._ops_before, count_needed_ops([self.module]).total(), self.notes)
+
+
+def renamed(ends: Iterable[str], names: dict[str, str]) -> list[str]:
+    """Tensor or node names, after their nodes were renamed."""
+    return [names.get(node := split_name(end)[0], node) + end[len(node) :] for end in ends]

@@ -1,0 +1,126 @@
+"""A step is one named rewrite: a local rule, or a pass over a whole graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Enum, IntEnum, auto
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from tftrim.core.errors import InputError
+from tftrim.targets import Target
+
+if TYPE_CHECKING:
+    from tftrim.ir import Node
+    from tftrim.rewrite.patch import Patch
+    from tftrim.rewrite.scope import Scope
+
+ANY_OP = "*"
+
+RuleFn = TypeVar("RuleFn", bound="Callable[[Node, Patch], Patch | None]")
+PassFn = TypeVar("PassFn", bound="Callable[[Scope], None]")
+Marked = TypeVar("Marked", bound=Callable[..., Any])
+
+
+class Math(IntEnum):
+    """How far floating-point results may move."""
+
+    EXACT = 0
+    """Bit for bit, apart from the rounding of folded constants."""
+    SAFE = 1
+    """The last bits and the sign of zero may change. NaN and Inf are kept."""
+    FAST = 2
+    """Values are taken to be finite, and arithmetic may be regrouped."""
+
+    @classmethod
+    def named(cls, name: str) -> Math:
+        if name.upper() not in cls.__members__:
+            raise InputError(f"math must be exact, safe or fast, not {name!r}")
+        return cls[name.upper()]
+
+
+class Stage(Enum):
+    """When a step runs in a round."""
+
+    STRUCTURE = auto()
+    """A pass that needs no facts. `Node.effect` is set."""
+    FACTS = auto()
+    """A pass that needs facts and guards. If it changes the graph, the round starts over."""
+    RULE = auto()
+    LATE_RULE = auto()
+    """A rule that reorganizes a whole region, and so waits until the others have cleaned it up."""
+    FINISH = auto()
+    """A pass that runs on the top-level graph, once the rounds change nothing."""
+    LOWER = auto()
+    """A rule or pass that runs once on each simplified graph, with facts and guards, for one target."""
+    FIT = auto()
+    """A pass that runs once on the top-level graph after all are lowered, without facts, for the whole module."""
+
+
+Targets = Callable[[Target], bool]
+
+
+def _any_target(target: Target) -> bool:
+    return True
+
+
+class Step(NamedTuple):
+    """Named after its function. A pipeline gives it its group."""
+
+    name: str
+    summary: str
+    function: Callable[..., Any]
+    math: Math
+    stage: Stage
+    is_rule: bool
+    group: str = ""
+    ops: tuple[str, ...] = ()
+    """The ops that a rule is offered. A pass that lists some is not run on a graph without them."""
+    impure: bool = False
+    by_default: bool = True
+    when: Targets = _any_target
+    is_required: bool = False
+    """The result is wrong or does not load without it, so only `--skip` leaves it out."""
+
+
+def rule(
+    *ops: str,
+    math: Math,
+    stage: Stage = Stage.RULE,
+    impure: bool = False,
+    by_default: bool = True,
+    when: Targets = _any_target,
+    required: bool = False,
+) -> Callable[[RuleFn], RuleFn]:
+    """Mark `function(node, patch)`, which gives the patch or None. Its docstring's first line is shown to users.
+
+    `math` is the lowest level at which it can fire. It is offered only pure nodes that tftrim understands and may
+    replace, unless it asks for `impure` ones: then it is offered every node, and must check for itself.
+    `when` tells the targets for which a lowering runs.
+    """
+    details = {"ops": ops, "impure": impure, "by_default": by_default, "when": when, "is_required": required}
+    return lambda function: _mark(function, math, stage, is_rule=True, **details)
+
+
+def graph_pass(
+    stage: Stage,
+    *,
+    math: Math = Math.EXACT,
+    ops: tuple[str, ...] = (),
+    by_default: bool = True,
+    when: Targets = _any_target,
+    required: bool = False,
+) -> Callable[[PassFn], PassFn]:
+    """Mark `function(scope)`, which edits the graph directly and calls `scope.record` before each change."""
+    details = {"ops": ops, "by_default": by_default, "when": when, "is_required": required}
+    return lambda function: _mark(function, math, stage, is_rule=False, **details)
+
+
+def step_of(function: object) -> Step | None:
+    step = getattr(function, "step", None)
+    return step if isinstance(step, Step) else None
+
+
+def _mark(function: Marked, math: Math, stage: Stage, **details: Any) -> Marked:
+    summary = (function.__doc__ or "").strip().partition("\n")[0]
+    vars(function)["step"] = Step(function.__name__.replace("_", "-"), summary, function, math, stage, **details)
+    return function

@@ -1,0 +1,83 @@
+"""Find, for each signature of the original model, the tensors that stand for its ends in the other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from tftrim.core.errors import ModelError
+from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
+from tftrim.ir import Module, Signature
+from tftrim.ir.module import canonical_name, split_name
+
+_ON_PURPOSE = "if that is on purpose, choose what to compare with --outputs, --signature or --tags"
+
+
+class Pair(NamedTuple):
+    """Both signatures use the keys of the original. `after` lacks the inputs that its model does not take."""
+
+    before: Signature
+    after: Signature
+
+
+def pair_modules(befores: list[Module], afters: list[Module]) -> Iterator[tuple[Module, Module]]:
+    for before in befores:
+        alike = [after for after in afters if set(after.tags) == set(before.tags)]
+        if not alike and (len(befores) > 1 or len(afters) > 1):
+            raise ModelError(f"the second model has no graph tagged '{','.join(before.tags)}'; {_ON_PURPOSE}")
+        yield before, (alike or afters)[0]
+
+
+def pair_signatures(before: Module, after: Module, notes: list[str]) -> dict[str, Pair]:
+    """A GraphDef may hold only some of the signatures of the SavedModel that it was frozen from."""
+    pairs = {}
+    for key, signature in before.served.items():
+        if counterpart := _by_key(signature, after.served.get(key)) or _in_other_format(key, before, after, notes):
+            pairs[key] = Pair(signature, counterpart)
+    missing = [key for key in before.served if key not in pairs]
+    if missing and (not pairs or _names_signatures(after)):
+        outputs = ", ".join(before.served[missing[0]].outputs)
+        what = f"signature {missing[0]} with the outputs" if _names_signatures(before) else "some of the outputs"
+        raise ModelError(f"the second model lacks {what} {outputs}; {_ON_PURPOSE}")
+    notes += [f"signature {key} is not compared, since the GraphDef lacks its outputs" for key in missing]
+    return pairs
+
+
+def _names_signatures(module: Module) -> bool:
+    return module.meta_graph is not None and len(module.meta_graph.signature_def) > 0
+
+
+def _by_key(signature: Signature, other: Signature | None) -> Signature | None:
+    if other is None or not other.outputs.keys() >= signature.outputs.keys():
+        return None
+    outputs = {key: other.outputs[key] for key in signature.outputs}
+    return Signature(_matched_inputs(signature.inputs, other.inputs), outputs, other.targets)
+
+
+def _in_other_format(key: str, before: Module, after: Module, notes: list[str]) -> Signature | None:
+    if _names_signatures(before) and _names_signatures(after):
+        return None
+    signature, nodes = before.served[key], after.graph.by_name()
+    fed = {name: tensor for each in after.served.values() for name, tensor in each.inputs.items()}
+    if all(split_name(name)[0] in nodes for name in (*signature.outputs.values(), *signature.targets)):
+        return signature._replace(inputs=_matched_inputs(signature.inputs, fed))
+    other = after.served.get(DEFAULT_SIGNATURE, next(iter(after.served.values())))
+    is_main = key == DEFAULT_SIGNATURE or len(before.served) == 1
+    is_frozen = _names_signatures(before) != _names_signatures(after)
+    if not (is_main and is_frozen and len(other.outputs) == len(signature.outputs)):
+        return None
+    # TensorFlow's own freezing calls the outputs Identity, Identity_1 and so on, in the order of their keys.
+    outputs = dict(zip(signature.outputs, other.outputs.values()))
+    notes.append(f"outputs paired by position: {', '.join(f'{key} with {name}' for key, name in outputs.items())}")
+    return Signature(_matched_inputs(signature.inputs, other.inputs), outputs)
+
+
+def _matched_inputs(inputs: Mapping[str, str], others: Mapping[str, str]) -> dict[str, str]:
+    """By key, then by tensor name; and a lone input that is left takes the lone one that is free."""
+    tensors = {canonical_name(name) for name in others.values()}
+    matched = {
+        key: others.get(key, name) for key, name in inputs.items() if key in others or canonical_name(name) in tensors
+    }
+    left = [key for key in inputs if key not in matched]
+    free = sorted(tensors - {canonical_name(name) for name in matched.values()})
+    return matched | {left[0]: free[0]} if len(left) == len(free) == 1 else matched

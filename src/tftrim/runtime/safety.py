@@ -1,0 +1,41 @@
+"""Refuse to run a model that can reach outside its graph."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from tftrim.core.errors import InputError, listed
+from tftrim.formats import Package
+from tftrim.formats.saved_model.assets import asset_faults
+from tftrim.ir import Module, Node, ancestors
+from tftrim.ir.module import LOADING, split_name
+from tftrim.validate.outside import READS_CHECKPOINT, reaches_outside
+from tftrim.validate.structure import needed_nodes
+
+_READS_ASSET = frozenset({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
+
+
+def refuse_outside_ops(package: Package, module: Module, which: str) -> None:
+    """Only what would run counts. Loading may read the model's own checkpoint, and fill tables from its assets."""
+    if package.meta_graph_file and (fault := next(asset_faults(module, package.meta_graph_file), None)):
+        raise InputError(fault)
+    nodes = module.graph.by_name()
+    restore_op = split_name(module.meta_graph.saver_def.restore_op_name)[0] if module.meta_graph else ""
+    restoring = ancestors([nodes[restore_op]] if restore_op in nodes else [])
+    # With broken wiring, TensorFlow may not connect the nodes as tftrim does.
+    running = _with_bodies(module, module.graph.nodes if module.graph.defects else [*needed_nodes(module), *restoring])
+    targets = [nodes[name] for signature in module.served.values() for name in signature.targets]
+    serving = _with_bodies(module, ancestors([*targets, *(value.node for value in module.graph.results)]))
+    has_assets = LOADING in module.signatures and module.signatures[LOADING].inputs
+    spared = READS_CHECKPOINT | _READS_ASSET if has_assets else READS_CHECKPOINT
+    if found := [node for node in running if reaches_outside(node) and (node in serving or node.op not in spared)]:
+        named = listed([f"{node.op} {node.name}" for node in found])
+        raise InputError(
+            f"{which} can touch files, use the network or run code ({named}); "
+            "choose --outputs that do not need that, or pass --trust if you trust the model"
+        )
+
+
+def _with_bodies(module: Module, nodes: Collection[Node]) -> dict[Node, None]:
+    bodies = module.library.reachable(nodes).values()
+    return dict.fromkeys([*nodes, *(node for body in bodies for node in body.nodes)])

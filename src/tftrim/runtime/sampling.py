@@ -1,0 +1,93 @@
+"""Draw random values that suit what the graph does with an input."""
+
+from __future__ import annotations
+
+import base64
+import math
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from tftrim.core.tensors import Array, dtypes
+from tftrim.ir import Module, Value
+from tftrim.runtime import records
+from tftrim.runtime.uses import Flow, index_limit
+
+_FLOAT_RANGES = ((-1.0, 1.0), (0.0, 1.0), (-3.0, 3.0), (0.5, 2.0), (0.0, 255.0), (0.0, 0.01))
+_INTEGER_RANGES = ((0, 10), (1, 4), (0, 2), (1, 2))
+"""The first is tried first, and a narrower one after each failure."""
+_PADDING_SHARE = 0.15
+_IMAGE_SHAPE = (64, 80, 3)
+_NEUTRAL_SETTINGS = {"keep": 1.0, "drop": 0.0}
+"""By a part of a scalar's name, the value that keeps dropout from being random."""
+
+
+class Attempt(NamedTuple):
+    """How many calls of a signature went before this one, and how many of those the original refused."""
+
+    number: int
+    failures: int
+
+
+class Sampler:
+    """`words` are strings that the model may know."""
+
+    def __init__(self, module: Module, words: Sequence[bytes], rng: np.random.Generator) -> None:
+        self._uses = cache(Flow(module).uses)
+        self._words = words
+        self._rng = rng
+
+    def draw(self, value: Value, shape: tuple[int, ...], attempt: Attempt) -> Array:
+        assert value.dtype is not None
+        dtype = value.dtype.base
+        if dtype is dtypes.string:
+            make = self._string_maker(value, attempt)
+            return np.array([make() for _ in range(math.prod(shape))], object).reshape(shape)
+        limit = index_limit(self._uses(value))
+        if dtype is dtypes.bool_:
+            # A flag is mostly `is_training`, and off is what a served model runs with.
+            numbers = self._rng.random(shape) < 0.7 if shape else np.array(attempt.number % 3 == 2)
+        elif limit is None and (dtype.is_float or dtype.is_complex):
+            numbers = self._floats(value, shape, attempt)
+            numbers = numbers + 1j * self._floats(value, shape, attempt) if dtype.is_complex else numbers
+        else:
+            numbers = self._integers(value, shape, limit, attempt)
+        return np.asarray(numbers).astype(dtype.numpy)
+
+    def _floats(self, value: Value, shape: tuple[int, ...], attempt: Attempt) -> Array:
+        if not shape and (setting := re.search("keep|drop(?!.*keep)", value.node.name.lower())):
+            return np.array(_NEUTRAL_SETTINGS[setting[0]])
+        return self._rng.uniform(*_FLOAT_RANGES[attempt.number % len(_FLOAT_RANGES)], shape)
+
+    def _integers(self, value: Value, shape: tuple[int, ...], limit: int | None, attempt: Attempt) -> Array:
+        low, high = _INTEGER_RANGES[attempt.failures % len(_INTEGER_RANGES)]
+        if limit is not None and not attempt.failures:
+            return self._rng.integers(0, limit, shape) * (self._rng.random(shape) > _PADDING_SHARE)
+        if "mask" in value.node.name.lower():
+            return np.asarray(self._rng.random(shape) > _PADDING_SHARE)
+        if value.dtype is dtypes.uint8 and not attempt.failures:
+            high = 256
+        return self._rng.integers(low, high, shape) % (limit or high)
+
+    def _string_maker(self, value: Value, attempt: Attempt) -> Callable[[], bytes]:
+        readers = [node for node, index in self._uses(value) if index == 0]
+        ops, rng = {node.op for node in readers}, self._rng
+        if decoders := [node for node in readers if node.op == "DecodeBase64" and node.output is not value]:
+            make = self._string_maker(decoders[0].output, attempt)
+            return lambda: base64.urlsafe_b64encode(make())
+        if parsers := [node for node in readers if node.op in records.EXAMPLE_PARSERS]:
+            features = [
+                feature for parser in parsers for feature in records.features_of(parser, 2 - attempt.number % 2)
+            ]
+            return lambda: records.encode_example({f.key: self.draw(f.parsed, (f.length,), attempt) for f in features})
+        if ops & records.IMAGE_DECODERS:
+            return lambda: records.encode_png(rng.integers(0, 256, _IMAGE_SHAPE, np.uint8))
+        if "DecodeWav" in ops:
+            return lambda: records.encode_wav(rng.integers(-8000, 8000, records.SAMPLE_RATE, np.int16))
+        if "StringToNumber" in ops:
+            return lambda: b"%d" % rng.integers(100)
+        length = 5 if any("Split" in op for op in ops) else 1
+        return lambda: b" ".join(self._words[index] for index in rng.integers(len(self._words), size=length))

@@ -1,0 +1,1 @@
+"""Spell the simplified model for one target."""

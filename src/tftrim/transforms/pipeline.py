@@ -1,0 +1,102 @@
+"""Every step by group, in the order in which the steps of one stage run. The groups' names are public."""
+
+from tftrim.rewrite import Pipeline, Step
+from tftrim.transforms.control_flow import (
+    arrays,
+    branches,
+    bypassing,
+    dead_branches,
+    frames,
+    functions,
+    hoisting,
+    inline,
+    loop_counts,
+    loop_outputs,
+    loop_variables,
+)
+from tftrim.transforms.lower import older_spellings, retarget, unfused_layers
+from tftrim.transforms.regions import layouts, rows
+from tftrim.transforms.simplify import (
+    arithmetic,
+    attention,
+    broadcasts,
+    casts,
+    clamps,
+    constants,
+    convolutions,
+    dependencies,
+    duplicates,
+    gathers,
+    joins,
+    logic,
+    neutral_elements,
+    placement,
+    recurrent,
+    reductions,
+    regrouping,
+    reshapes,
+    shape_arithmetic,
+    slices,
+    state,
+    transposes,
+    weights,
+)
+from tftrim.transforms.state import freeze
+
+BUILT_IN = Pipeline.of(
+    {
+        # Passes over the whole graph.
+        "placement": [placement],
+        "inline": [inline],
+        "freeze": [freeze],
+        "dead-branches": [dead_branches],
+        "functions": [functions],
+        "branches": [branches],
+        "arrays": [arrays],
+        "loop-variables": [loop_variables],
+        "loop-counts": [loop_counts],
+        "loop-outputs": [loop_outputs],
+        "frames": [frames],
+        "hoisting": [hoisting],
+        # Rules.
+        "arithmetic": [arithmetic],
+        "attention": [attention],
+        "broadcasts": [broadcasts],
+        "casts": [casts],
+        "clamps": [clamps],
+        "constants": [constants],
+        "control-flow": [bypassing],
+        "convolutions": [convolutions],
+        "dependencies": [dependencies],
+        "duplicates": [duplicates],
+        "slices": [slices],
+        "joins": [joins],
+        "gathers": [gathers],
+        "reductions": [reductions],
+        "transposes": [transposes],
+        "layouts": [layouts],
+        "logic": [logic],
+        "neutral-elements": [neutral_elements],
+        "recurrent": [recurrent],
+        "regrouping": [regrouping],
+        "reshapes": [reshapes],
+        "rows": [rows],
+        "shape-arithmetic": [shape_arithmetic],
+        "state": [state],
+        "weights": [weights],
+        # Lowerings for speed.
+        "unfused-layers": [unfused_layers],
+        # Lowerings for what the runtime lacks.
+        "older-spellings": [older_spellings],
+        # Lowerings that keep the runtime from changing an answer. They come after all that could undo them.
+        # Fitting the whole model to its container and release.
+        "releases": [retarget],
+    }
+)
+
+REGISTERED: dict[str, Step] = {}
+"""The rules of `tftrim.register_rule`, by name."""
+
+
+def all_steps() -> Pipeline:
+    return Pipeline([*BUILT_IN, *REGISTERED.values()])

@@ -1,0 +1,1 @@
+"""Weights and products in fewer bits. These change the answers."""

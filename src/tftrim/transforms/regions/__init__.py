@@ -1,0 +1,1 @@
+"""Rewrites that move a change through many ops at once."""

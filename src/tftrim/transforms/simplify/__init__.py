@@ -1,0 +1,1 @@
+"""Local rewrites towards one canonical form, one file per theme."""

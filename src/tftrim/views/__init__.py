@@ -1,0 +1,1 @@
+"""One meaning for each of the many spellings of a layer."""

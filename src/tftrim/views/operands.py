@@ -1,0 +1,179 @@
+"""Questions that many rules ask about their operands, and results that many of them build."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tftrim.core.dims import Shape, ShapeError, equal
+from tftrim.core.tensors import LARGE_BYTES, Array, ArrayTensor, dtypes
+from tftrim.ir import Effect, Node, Value
+from tftrim.rewrite import Math, Patch
+from tftrim.rewrite.sizes import constant_target
+from tftrim.semantics.elementwise import EXACT_UNARY_OPS, UNARY_OPS
+
+ADD_OPS = ("Add", "AddV2")
+DIV_OPS = ("RealDiv", "Div")
+RESHAPING_OPS = ("Reshape", "Squeeze", "ExpandDims")
+ACTIVATION_OPS = ("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign")
+POINTWISE_OPS = (*UNARY_OPS, *ACTIVATION_OPS, "Cast")
+"""The ops that map each element of their one input on its own."""
+
+COMMON_FLOATS = (dtypes.float16, dtypes.float32, dtypes.float64)
+COMMON_NUMBERS = (*COMMON_FLOATS, dtypes.int32, dtypes.int64)
+"""Every release has CPU kernels of the basic arithmetic for these. For other types, rules bring in no new op."""
+
+_FEW_ELEMENTS = 1 << 13
+"""Measured with benchmarks/rule_latency.py."""
+_POSITION_BLIND_OPS = frozenset({*EXACT_UNARY_OPS, "Relu", "Relu6", "Cast", "Add", "AddV2", "Sub", "Mul", "BiasAdd"})
+_FUSED_ACTIVATIONS = frozenset({"Relu", "Relu6", "LeakyRelu", "Elu", "Tanh", "Sigmoid"})
+_LAYER_ENDINGS = frozenset(
+    {"BiasAdd", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "Conv2D", "MatMul", "Sub", *ADD_OPS}
+)
+
+
+def either_order(node: Node) -> tuple[tuple[Value, Value], tuple[Value, Value]]:
+    a, b = node.inputs
+    return (a, b), (b, a)
+
+
+def sole(value: Value, *ops: str) -> Node | None:
+    """The producer, if it is one of `ops` and would go with its one consumer."""
+    node = value.produced_by(*ops)
+    return node if node is not None and value.has_one_use and is_replaceable(node) else None
+
+
+def is_replaceable(node: Node) -> bool:
+    """What the driver checks of the node that it offers, for the other nodes that a rule replaces."""
+    return node.effect is Effect.NONE and not node.is_pinned and not any(value.is_fed for value in node.outputs)
+
+
+def is_large(value: Value) -> bool:
+    """Whether its known sizes alone make a kernel's speed count for more than the cost of running one more op."""
+    return prod(dim for dim in value.shape.dims or () if isinstance(dim, int)) > _FEW_ELEMENTS
+
+
+def is_float(value: Value) -> bool:
+    return value.dtype is not None and value.dtype.is_float
+
+
+def is_complex(value: Value) -> bool:
+    return value.dtype is not None and value.dtype.is_complex
+
+
+def is_discrete(value: Value) -> bool:
+    """Integers and booleans have no rounding, NaN or signed zero."""
+    return value.dtype is not None and (value.dtype.is_integer or value.dtype is dtypes.bool_)
+
+
+def allows_for(value: Value, math: Math, patch: Patch) -> bool:
+    """Whether to make a rewrite that is exact on integers, and needs `math` otherwise."""
+    return is_discrete(value) or patch.allows(math)
+
+
+def may_move(node: Node, patch: Patch) -> bool:
+    """Whether an elementwise op may see its elements in other places, where other vector code may round them."""
+    return patch.allows(Math.SAFE) or (node.op in _POSITION_BLIND_OPS and not is_complex(node.inputs[0]))
+
+
+def ends_a_layer(node: Node) -> bool:
+    """Whether it is an activation that TensorFlow may fuse into the op before it."""
+    return node.op in _FUSED_ACTIVATIONS and node.inputs[0].node.op in _LAYER_ENDINGS
+
+
+def filling(value: Value) -> Any:
+    """The number that every element equals, even if the shape is only known at run time; or None."""
+    if value.tensor is not None:
+        return value.uniform
+    node = value.produced_by("Fill", "BroadcastTo", "ZerosLike", "OnesLike")
+    if node is None or value.dtype is None or not value.dtype.itemsize:
+        return None
+    if node.op in ("ZerosLike", "OnesLike"):
+        return value.dtype.numpy.type(node.op == "OnesLike")
+    return node.inputs[node.op == "Fill"].uniform
+
+
+def scalar_beside(constant: Value, x: Value) -> Any:
+    """The number that fills `constant`, if broadcasting with it leaves the shape of `x` as it is; or None."""
+    number = filling(constant)
+    return number if number is not None and keeps_shape(x, constant) else None
+
+
+def small_const(value: Value) -> Array | None:
+    return value.const if value.tensor is not None and value.tensor.nbytes < LARGE_BYTES else None
+
+
+def broadcast_shape(values: Sequence[Value]) -> Shape:
+    try:
+        return reduce(Shape.broadcast, [value.shape for value in values])
+    except ShapeError:
+        return Shape.UNKNOWN
+
+
+def keeps_shape(x: Value, *others: Value) -> bool:
+    """Whether broadcasting `x` with the others provably gives the shape of `x`."""
+    return all(other is x or other.shape.rank == 0 or broadcast_shape([x, other]).same_as(x.shape) for other in others)
+
+
+def normal_axes(axes: Sequence[int] | None, rank: int | None) -> list[int] | None:
+    """The axes counted from the front, if they are known, in range and distinct."""
+    if axes is None or rank is None or not all(-rank <= axis < rank for axis in axes):
+        return None
+    normal = [axis % rank for axis in axes]
+    return normal if len(set(normal)) == len(normal) else None
+
+
+def normal_axis(axis: Value | int, rank: int | None) -> int | None:
+    axes = normal_axes(axis.ints if isinstance(axis, Value) else (axis,), rank)
+    return axes[0] if axes and len(axes) == 1 else None
+
+
+def forward(node: Node, value: Value, patch: Patch) -> Patch:
+    """Replace an op that made a copy by its operand; by a Snapshot of it, if either may be overwritten in place."""
+    shared = patch.scope.shared_buffers
+    return patch.replace(node, patch.op("Snapshot", value) if value in shared or node.output in shared else value)
+
+
+def full(number: Any, like: Value, patch: Patch) -> Value | None:
+    """A constant with the dtype and shape of `like`, if that shape is static."""
+    if like.shape.static is None or like.dtype is None:
+        return None
+    return patch.const(ArrayTensor(np.broadcast_to(np.array(number, like.dtype.numpy), like.shape.static), like.dtype))
+
+
+def reshaped(x: Value, shape: Shape, patch: Patch) -> Value | None:
+    """`x` in a shape that has as many elements, if at most one op with constant arguments gives that."""
+    if x.shape.same_as(shape):
+        return x
+    if axes := unit_axes_dropped(x.shape, shape):
+        return patch.op("Squeeze", x, squeeze_dims=axes)
+    if (axes := unit_axes_dropped(shape, x.shape)) and len(axes) == 1:
+        return patch.op("ExpandDims", x, patch.const(axes[0]))
+    target = constant_target(shape)
+    if target is None or max(target, default=0) >= 1 << 31:
+        return None
+    return patch.op("Reshape", x, patch.const(target))
+
+
+def replace_reshaped(old: Value, x: Value, patch: Patch) -> Patch | None:
+    """Replace a value by another that has the same elements in the same order."""
+    new = reshaped(x, old.shape, patch)
+    return None if new is None else patch.replace(old, new)
+
+
+def unit_axes_dropped(long: Shape, short: Shape) -> list[int] | None:
+    """The axes of size 1 without which `long` is `short`."""
+    if long.dims is None or short.dims is None or len(long.dims) <= len(short.dims):
+        return None
+    dropped: list[int] = []
+    for axis, dim in enumerate(long.dims):
+        position = axis - len(dropped)
+        if position >= len(short.dims) or not equal(dim, short.dims[position]):
+            if dim != 1:
+                return None
+            dropped.append(axis)
+    return dropped if len(long.dims) - len(dropped) == len(short.dims) else None
