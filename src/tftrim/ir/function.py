@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 
 from tftrim.core import proto
@@ -21,6 +22,8 @@ class Function:
         """It has attrs of its own, hence a body for each binding of them, and is written back as it came."""
         self._build = build
         self._bodies: dict[Attrs, Graph] = {}
+        self._original: Function | None = None
+        self._copies: list[weakref.ref[Function]] = []
 
     @property
     def body(self) -> Graph:
@@ -30,11 +33,26 @@ class Function:
         """The body as a call with these attrs runs it."""
         bindings = bindings if self.is_polymorphic else NO_ATTRS
         if bindings not in self._bodies:
-            self._bodies[bindings] = self._build(bindings)
+            first = self
+            while first._original is not None:
+                first = first._original
+            first._adopt(bindings, self._build(bindings))
         return self._bodies[bindings]
 
     def copy(self) -> Function:
-        return Function(self.name, self.source, lambda bindings: self.instance(bindings).copy())
+        """Bodies that are not built yet cost nothing, and are copied when they are, before anything changes them."""
+        twin = Function(self.name, self.source, self._build)
+        twin._bodies = {bindings: body.copy() for bindings, body in self._bodies.items()}
+        twin._original = self
+        self._copies.append(weakref.ref(twin))
+        return twin
+
+    def _adopt(self, bindings: Attrs, body: Graph) -> None:
+        pending = [(self, body)]
+        while pending:
+            function, body = pending.pop()
+            function._bodies[bindings] = body
+            pending += [(twin, body.copy()) for reference in function._copies if (twin := reference())]
 
     def has_flag(self, name: str) -> bool:
         return name in self.source.attr and self.source.attr[name].b

@@ -80,6 +80,8 @@ class Step(NamedTuple):
     when: Targets = _any_target
     is_required: bool = False
     """The result is wrong or does not load without it, so only `--skip` leaves it out."""
+    is_choice: bool = False
+    """A lowering that is right either way, and faster only on some machines, so `--tune` tries it on and off."""
 
 
 def rule(
@@ -90,6 +92,7 @@ def rule(
     by_default: bool = True,
     when: Targets = _any_target,
     required: bool = False,
+    choice: bool = False,
 ) -> Callable[[RuleFn], RuleFn]:
     """Mark `function(node, patch)`, which gives the patch or None. Its docstring's first line is shown to users.
 
@@ -98,7 +101,7 @@ def rule(
     `when` tells the targets for which a lowering runs.
     """
     details = {"ops": ops, "impure": impure, "by_default": by_default, "when": when, "is_required": required}
-    return lambda function: _mark(function, math, stage, is_rule=True, **details)
+    return lambda function: _mark(function, math, stage, is_rule=True, is_choice=choice, **details)
 
 
 def graph_pass(
@@ -109,10 +112,11 @@ def graph_pass(
     by_default: bool = True,
     when: Targets = _any_target,
     required: bool = False,
+    choice: bool = False,
 ) -> Callable[[PassFn], PassFn]:
     """Mark `function(scope)`, which edits the graph directly and calls `scope.record` before each change."""
     details = {"ops": ops, "by_default": by_default, "when": when, "is_required": required}
-    return lambda function: _mark(function, math, stage, is_rule=False, **details)
+    return lambda function: _mark(function, math, stage, is_rule=False, is_choice=choice, **details)
 
 
 def step_of(function: object) -> Step | None:
