@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum, IntEnum, auto
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from tftrim.core.errors import InputError
 from tftrim.targets import Target
@@ -84,7 +84,16 @@ class Step(NamedTuple):
     """A lowering that is right either way, and faster only on some machines, so `--tune` tries it on and off."""
 
 
+class Trigger(Protocol):
+    """What a rule needs of a `Pattern`."""
+
+    ops: frozenset[str] | None
+
+    def as_rule(self, function: Callable[..., Any]) -> Callable[[Node, Patch], Patch | None]: ...
+
+
 def rule(
+    trigger: str | Trigger,
     *ops: str,
     math: Math,
     stage: Stage = Stage.RULE,
@@ -93,15 +102,22 @@ def rule(
     when: Targets = _any_target,
     required: bool = False,
     choice: bool = False,
-) -> Callable[[RuleFn], RuleFn]:
+) -> Callable[[Marked], Marked]:
     """Mark `function(node, patch)`, which gives the patch or None. Its docstring's first line is shown to users.
 
+    It is offered the nodes of the listed ops. With a pattern in their place, see `Pattern.as_rule`.
     `math` is the lowest level at which it can fire. It is offered only pure nodes that tftrim understands and may
     replace, unless it asks for `impure` ones: then it is offered every node, and must check for itself.
     `when` tells the targets for which a lowering runs.
     """
+    ops = (trigger, *ops) if isinstance(trigger, str) else tuple(sorted(trigger.ops or ()))
     details = {"ops": ops, "impure": impure, "by_default": by_default, "when": when, "is_required": required}
-    return lambda function: _mark(function, math, stage, is_rule=True, is_choice=choice, **details)
+
+    def mark(function: Marked) -> Marked:
+        run = function if isinstance(trigger, str) else trigger.as_rule(function)
+        return _mark(function, run, math, stage, is_rule=True, is_choice=choice, **details)
+
+    return mark
 
 
 def graph_pass(
@@ -116,7 +132,7 @@ def graph_pass(
 ) -> Callable[[PassFn], PassFn]:
     """Mark `function(scope)`, which edits the graph directly and calls `scope.record` before each change."""
     details = {"ops": ops, "by_default": by_default, "when": when, "is_required": required}
-    return lambda function: _mark(function, math, stage, is_rule=False, is_choice=choice, **details)
+    return lambda function: _mark(function, function, math, stage, is_rule=False, is_choice=choice, **details)
 
 
 def step_of(function: object) -> Step | None:
@@ -124,7 +140,7 @@ def step_of(function: object) -> Step | None:
     return step if isinstance(step, Step) else None
 
 
-def _mark(function: Marked, math: Math, stage: Stage, **details: Any) -> Marked:
+def _mark(function: Marked, run: Callable[..., Any], math: Math, stage: Stage, **details: Any) -> Marked:
     summary = (function.__doc__ or "").strip().partition("\n")[0]
-    vars(function)["step"] = Step(function.__name__.replace("_", "-"), summary, function, math, stage, **details)
+    vars(function)["step"] = Step(function.__name__.replace("_", "-"), summary, run, math, stage, **details)
     return function

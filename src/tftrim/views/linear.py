@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tftrim.analysis.twin_weights import is_shared_only_by_twins
 from tftrim.core.tensors import Array, ComputedTensor, DType, Tensor, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Patch
 from tftrim.semantics.contractions import ELLIPSIS, parse_equation
 from tftrim.views.affine import along, as_vector, channel_axis_of, varying_axes
-from tftrim.views.twins import is_shared_only_by_twins
 
 _CONVOLUTION_AXES = {
     "Conv2D": ((-2,), (-1,)),

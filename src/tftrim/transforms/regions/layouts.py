@@ -8,11 +8,11 @@ import numpy as np
 
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, Stage, rule
+from tftrim.rewrite.operands import POINTWISE_OPS, is_replaceable, may_move, normal_axis, small_const
 from tftrim.semantics.elementwise import BROADCASTING_OPS
 from tftrim.semantics.reductions import REDUCTION_OPS
 from tftrim.transforms.simplify.reductions import reduced_axes
 from tftrim.transforms.simplify.transposes import permutation
-from tftrim.views.operands import POINTWISE_OPS, is_replaceable, may_move, normal_axis, small_const
 
 _ELEMENTWISE_OPS = frozenset({*POINTWISE_OPS, *BROADCASTING_OPS, "AddN", "SelectV2"})
 _PAD_OPS = ("Pad", "PadV2", "MirrorPad")

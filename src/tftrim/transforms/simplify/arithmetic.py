@@ -5,20 +5,20 @@ from __future__ import annotations
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.views.operands import (
+from tftrim.rewrite.operands import (
     ADD_OPS,
     COMMON_FLOATS,
     COMMON_NUMBERS,
     DIV_OPS,
     allows_for,
     either_order,
-    forward,
     is_complex,
     is_discrete,
     is_float,
     small_const,
     sole,
 )
+from tftrim.rewrite.results import forward
 
 _RECIPROCALS = ("Reciprocal", "Inv")
 _ROUNDINGS = ("Floor", "Ceil", "Round", "Rint")

@@ -6,14 +6,14 @@ import math
 
 import numpy as np
 
+from tftrim.analysis.twin_weights import is_shared_only_by_twins
 from tftrim.core.dims import Shape
 from tftrim.core.tensors import Array, ComputedTensor, Tensor, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, Stage, rule
+from tftrim.rewrite.operands import is_replaceable
 from tftrim.rewrite.sizes import SizeBuilder
 from tftrim.semantics.contractions import BATCH_MATMUL_OPS
-from tftrim.views.operands import is_replaceable
-from tftrim.views.twins import is_shared_only_by_twins
 
 _MAX_SIBLINGS = 8
 _MAX_MOVES = 6

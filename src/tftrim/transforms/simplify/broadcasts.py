@@ -6,8 +6,8 @@ import numpy as np
 
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
+from tftrim.rewrite.operands import broadcast_shape, filling, is_large, normal_axes, sole
 from tftrim.semantics.elementwise import BROADCASTING_OPS
-from tftrim.views.operands import broadcast_shape, filling, is_large, normal_axes, sole
 
 _CONSTANT_PADS = ("Pad", "PadV2")
 _MAX_BROADCAST_RANK = 5

@@ -8,7 +8,7 @@ from tftrim.core.dims import less
 from tftrim.core.tensors import DType, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.views.operands import RESHAPING_OPS, normal_axis, sole
+from tftrim.rewrite.operands import RESHAPING_OPS, normal_axis, sole
 
 _FLOAT_BITS = {dtypes.float16: (11, 5), dtypes.bfloat16: (8, 8), dtypes.float32: (24, 8), dtypes.float64: (53, 11)}
 """The bits of precision and of exponent."""

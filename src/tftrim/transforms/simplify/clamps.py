@@ -8,7 +8,8 @@ import numpy as np
 
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.views.operands import COMMON_FLOATS, allows_for, either_order, forward, scalar_beside, sole
+from tftrim.rewrite.operands import COMMON_FLOATS, allows_for, either_order, scalar_beside, sole
+from tftrim.rewrite.results import forward
 
 
 def _with_scalar(node: Node | None) -> tuple[Value | None, Any]:

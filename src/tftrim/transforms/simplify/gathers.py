@@ -7,8 +7,9 @@ import numpy as np
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
+from tftrim.rewrite.operands import allows_for, small_const
+from tftrim.rewrite.results import forward, replace_reshaped
 from tftrim.transforms.simplify.joins import gather_axis
-from tftrim.views.operands import allows_for, forward, replace_reshaped, small_const
 
 _GATHER_OPS = ("Gather", "GatherV2")
 _SPARSE_SEGMENT_OPS = tuple(

@@ -11,17 +11,9 @@ from tftrim.core.dims import Dim, equal
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
 from tftrim.rewrite.cost import ops_saved
+from tftrim.rewrite.operands import POINTWISE_OPS, RESHAPING_OPS, ends_a_layer, may_move, normal_axis, small_const, sole
+from tftrim.rewrite.results import replace_reshaped
 from tftrim.transforms.simplify.slices import SLICE_OPS, cut_axes, slicing
-from tftrim.views.operands import (
-    POINTWISE_OPS,
-    RESHAPING_OPS,
-    ends_a_layer,
-    may_move,
-    normal_axis,
-    replace_reshaped,
-    small_const,
-    sole,
-)
 
 _CONCAT_OPS = ("ConcatV2", "Concat")
 _JOIN_OPS = (*_CONCAT_OPS, "Pack")

@@ -7,16 +7,8 @@ import operator
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.views.operands import (
-    COMMON_NUMBERS,
-    allows_for,
-    either_order,
-    filling,
-    forward,
-    keeps_shape,
-    scalar_beside,
-    sole,
-)
+from tftrim.rewrite.operands import COMMON_NUMBERS, allows_for, either_order, filling, keeps_shape, scalar_beside, sole
+from tftrim.rewrite.results import forward
 
 _SELECT_OPS = ("Select", "SelectV2")
 _OPPOSITES = {

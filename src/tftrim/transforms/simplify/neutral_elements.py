@@ -6,21 +6,20 @@ import numpy as np
 
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.semantics.contractions import BATCH_MATMUL_OPS
-from tftrim.views.operands import (
+from tftrim.rewrite.operands import (
     ADD_OPS,
     COMMON_NUMBERS,
     DIV_OPS,
     allows_for,
     either_order,
     filling,
-    forward,
-    full,
     is_complex,
     is_discrete,
     keeps_shape,
     scalar_beside,
 )
+from tftrim.rewrite.results import forward, full
+from tftrim.semantics.contractions import BATCH_MATMUL_OPS
 
 _ROUNDING_DIVISIONS = ("FloorDiv", "TruncateDiv")
 _BIAS_OPS = ("BiasAdd", "BiasAddV1")

@@ -7,8 +7,7 @@ import math
 from tftrim.core.dims import Shape, less
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.semantics.reductions import REDUCTION_OPS
-from tftrim.views.operands import (
+from tftrim.rewrite.operands import (
     COMMON_FLOATS,
     DIV_OPS,
     RESHAPING_OPS,
@@ -19,10 +18,11 @@ from tftrim.views.operands import (
     is_large,
     keeps_shape,
     normal_axes,
-    replace_reshaped,
     scalar_beside,
     sole,
 )
+from tftrim.rewrite.results import replace_reshaped
+from tftrim.semantics.reductions import REDUCTION_OPS
 
 _SELECTING_OPS = ("Max", "Min", "All", "Any")
 """These give one of their elements, in whatever order they visit them."""

@@ -9,14 +9,13 @@ import numpy as np
 from tftrim.core.tensors import Array, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.views.operands import (
+from tftrim.rewrite.operands import (
     ADD_OPS,
     COMMON_FLOATS,
     COMMON_NUMBERS,
     DIV_OPS,
     allows_for,
     either_order,
-    forward,
     is_complex,
     is_float,
     keeps_shape,
@@ -24,6 +23,7 @@ from tftrim.views.operands import (
     small_const,
     sole,
 )
+from tftrim.rewrite.results import forward
 
 _POWERS = {2: "Square", -1: "Reciprocal", 0.5: "Sqrt", -0.5: "Rsqrt"}
 

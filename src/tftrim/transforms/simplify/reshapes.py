@@ -8,9 +8,10 @@ from tftrim.core.dims import equal, less
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
 from tftrim.rewrite.cost import ops_saved
+from tftrim.rewrite.operands import POINTWISE_OPS, RESHAPING_OPS, either_order, sole
+from tftrim.rewrite.results import reshaped
 from tftrim.rewrite.sizes import SizeBuilder
 from tftrim.transforms.lower.fusion import would_fuse_slowly
-from tftrim.views.operands import POINTWISE_OPS, RESHAPING_OPS, either_order, reshaped, sole
 
 _SCALING_OPS = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum")
 _MAX_OPS_BETWEEN = 8

@@ -5,8 +5,8 @@ from itertools import islice
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch
+from tftrim.rewrite.operands import is_discrete
 from tftrim.views.affine import AFFINE_OPS, REARRANGING_OPS
-from tftrim.views.operands import is_discrete
 
 _STEP_OPS = frozenset({"Floor", "Ceil", "Round", "Rint", "FloorDiv", "FloorMod", "Equal", "NotEqual"})
 """These turn a change in the last bit into a whole step, and whole numbers lie right on the edge of one."""

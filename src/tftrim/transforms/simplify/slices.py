@@ -5,9 +5,10 @@ from __future__ import annotations
 from tftrim.core.dims import Dim, Shape, ShapeError, equal, maximum
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
+from tftrim.rewrite.operands import is_replaceable, sole
+from tftrim.rewrite.results import replace_reshaped
 from tftrim.semantics import OpView
 from tftrim.semantics.slicing import AxisSlice, Slicing, slicing_of
-from tftrim.views.operands import is_replaceable, replace_reshaped, sole
 
 SLICE_OPS = ("Slice", "StridedSlice")
 

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
+from tftrim.rewrite.operands import is_complex, is_large, normal_axes, sole
+from tftrim.rewrite.results import replace_reshaped
 from tftrim.semantics.contractions import BATCH_MATMUL_OPS, ELLIPSIS, Equation, parse_equation
 from tftrim.semantics.reductions import REDUCTION_OPS
 from tftrim.transforms.simplify.reductions import reduced_axes
-from tftrim.views.operands import is_complex, is_large, normal_axes, replace_reshaped, sole
 
 _TRANSPOSE_OPS = ("Transpose", "ConjugateTranspose")
 _MATMUL_FLAGS = {"MatMul": ("transpose_a", "transpose_b"), **dict.fromkeys(BATCH_MATMUL_OPS, ("adj_x", "adj_y"))}

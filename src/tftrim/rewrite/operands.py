@@ -1,4 +1,4 @@
-"""Questions that many rules ask about their operands, and results that many of them build."""
+"""Questions that many rules ask about their operands."""
 
 from __future__ import annotations
 
@@ -7,13 +7,11 @@ from functools import reduce
 from math import prod
 from typing import Any
 
-import numpy as np
-
-from tftrim.core.dims import Shape, ShapeError, equal
-from tftrim.core.tensors import LARGE_BYTES, Array, ArrayTensor, dtypes
+from tftrim.core.dims import Shape, ShapeError
+from tftrim.core.tensors import LARGE_BYTES, Array, dtypes
 from tftrim.ir import Effect, Node, Value
-from tftrim.rewrite import Math, Patch
-from tftrim.rewrite.sizes import constant_target
+from tftrim.rewrite.patch import Patch
+from tftrim.rewrite.step import Math
 from tftrim.semantics.elementwise import EXACT_UNARY_OPS, UNARY_OPS
 
 ADD_OPS = ("Add", "AddV2")
@@ -42,9 +40,11 @@ def either_order(node: Node) -> tuple[tuple[Value, Value], tuple[Value, Value]]:
 
 
 def sole(value: Value, *ops: str) -> Node | None:
-    """The producer, if it is one of `ops` and would go with its one consumer."""
-    node = value.produced_by(*ops)
-    return node if node is not None and value.has_one_use and is_replaceable(node) else None
+    """The producer, if it would go with this one use, and is one of `ops` where any are given."""
+    node = value.node
+    if (ops and node.op not in ops) or not value.has_one_use or not node.operator.is_understood:
+        return None
+    return node if is_replaceable(node) and sum(len(each.uses) for each in node.outputs) == 1 else None
 
 
 def is_replaceable(node: Node) -> bool:
@@ -130,50 +130,3 @@ def normal_axes(axes: Sequence[int] | None, rank: int | None) -> list[int] | Non
 def normal_axis(axis: Value | int, rank: int | None) -> int | None:
     axes = normal_axes(axis.ints if isinstance(axis, Value) else (axis,), rank)
     return axes[0] if axes and len(axes) == 1 else None
-
-
-def forward(node: Node, value: Value, patch: Patch) -> Patch:
-    """Replace an op that made a copy by its operand; by a Snapshot of it, if either may be overwritten in place."""
-    shared = patch.scope.shared_buffers
-    return patch.replace(node, patch.op("Snapshot", value) if value in shared or node.output in shared else value)
-
-
-def full(number: Any, like: Value, patch: Patch) -> Value | None:
-    """A constant with the dtype and shape of `like`, if that shape is static."""
-    if like.shape.static is None or like.dtype is None:
-        return None
-    return patch.const(ArrayTensor(np.broadcast_to(np.array(number, like.dtype.numpy), like.shape.static), like.dtype))
-
-
-def reshaped(x: Value, shape: Shape, patch: Patch) -> Value | None:
-    """`x` in a shape that has as many elements, if at most one op with constant arguments gives that."""
-    if x.shape.same_as(shape):
-        return x
-    if axes := unit_axes_dropped(x.shape, shape):
-        return patch.op("Squeeze", x, squeeze_dims=axes)
-    if (axes := unit_axes_dropped(shape, x.shape)) and len(axes) == 1:
-        return patch.op("ExpandDims", x, patch.const(axes[0]))
-    target = constant_target(shape)
-    if target is None or max(target, default=0) >= 1 << 31:
-        return None
-    return patch.op("Reshape", x, patch.const(target))
-
-
-def replace_reshaped(old: Value, x: Value, patch: Patch) -> Patch | None:
-    """Replace a value by another that has the same elements in the same order."""
-    new = reshaped(x, old.shape, patch)
-    return None if new is None else patch.replace(old, new)
-
-
-def unit_axes_dropped(long: Shape, short: Shape) -> list[int] | None:
-    """The axes of size 1 without which `long` is `short`."""
-    if long.dims is None or short.dims is None or len(long.dims) <= len(short.dims):
-        return None
-    dropped: list[int] = []
-    for axis, dim in enumerate(long.dims):
-        position = axis - len(dropped)
-        if position >= len(short.dims) or not equal(dim, short.dims[position]):
-            if dim != 1:
-                return None
-            dropped.append(axis)
-    return dropped if len(long.dims) - len(dropped) == len(short.dims) else None
