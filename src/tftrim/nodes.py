@@ -12,13 +12,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tftrim.core import proto
-from tftrim.core.errors import InputError, ModelError, Problem
+from tftrim.core.errors import InputError, ModelError, Problem, nearest
 from tftrim.core.ops import Attrs, Fault, Operator, OpTable, builtin_ops, decode_attr, encode_attr
 from tftrim.core.ops.attrs import kind_of
 from tftrim.core.ops.definition import Arg, Definition
 from tftrim.core.ops.names import COLOCATION_PREFIX, NAME_RULE, colocated_names, is_legal_name
 from tftrim.core.ops.summary import describe_attrs
-from tftrim.ir.module import nearest
 from tftrim.ir.node import ENTER_OPS
 from tftrim.validate.operators import describe_input_count
 

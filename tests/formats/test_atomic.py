@@ -10,7 +10,8 @@ import pytest
 
 from tftrim.core.errors import InputError
 from tftrim.formats import atomic
-from tftrim.formats.atomic import atomic_directory, atomic_file, inside, refuse_overlap
+from tftrim.formats.atomic import atomic_directory, atomic_file
+from tftrim.formats.paths import inside, refuse_overlap
 
 FAILURES = [
     (OSError(errno.ENOSPC, "No space left on device"), InputError, "cannot write .*No space left"),

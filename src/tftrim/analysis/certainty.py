@@ -1,7 +1,7 @@
 """Which nodes are sure to run. Only what those demand of their inputs may be taken as true everywhere."""
 
 from tftrim.ir import Graph, Node, ancestors
-from tftrim.ir.module import split_name
+from tftrim.ir.lookup import split_name
 from tftrim.ir.node import ENTER_OPS, EXIT_OPS, MERGE_OPS, PLACEHOLDER_OPS, SWITCH_OPS
 
 _IDLE_OPS = PLACEHOLDER_OPS | {"NoOp", "Const", "Identity", "PlaceholderWithDefault"}

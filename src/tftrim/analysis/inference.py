@@ -245,7 +245,7 @@ class Sweep(Context):
                 continue
             facts = self._visit(node)
             for value, fact in zip(node.outputs, facts):
-                value.fact = self._fed(value, fact) if value.is_fed else self.name_unknowns(value, fact)
+                value.fact = self._fed(value, fact) if value.is_opaque else self.name_unknowns(value, fact)
 
     def _visit(self, node: Node) -> Sequence[Fact]:
         if node in self._loop_heads:

@@ -34,7 +34,7 @@ def _demanded_rank(source: Value) -> int | None:
 def _other_rank(node: Node, value: Value) -> int | None:
     """The rank with which the node broadcasts the value: -1 for none, None if it does something else."""
     is_elementwise = node.op in _SAME_RANK_OPS or node.op in BROADCASTING_OPS
-    if not is_elementwise or node.output.is_fed or node.attr("incompatible_shape_error") is False:
+    if not is_elementwise or node.output.is_opaque or node.attr("incompatible_shape_error") is False:
         return None
     others = [each for each in node.inputs if each is not value]
     return others[0].shape.rank if others else -1

@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tftrim.core.dims import Dim, Expr, Shape, symbol
-from tftrim.core.errors import InputError
+from tftrim.core.errors import InputError, nearest
 from tftrim.core.tensors import Tensor, as_tensor, dtypes
 from tftrim.ir import Module, Value
-from tftrim.ir.module import canonical_name, find_value, nearest
+from tftrim.ir.lookup import canonical_name, find_value
 from tftrim.semantics import SEMANTICS, Context, OpView
 
 Shapes: TypeAlias = Mapping[str, str | Sequence[int | str | None]]

@@ -14,7 +14,7 @@ from tftrim.core.errors import InputError, listed
 from tftrim.formats import Package
 from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
 from tftrim.ir import Module
-from tftrim.ir.module import split_name
+from tftrim.ir.lookup import split_name
 
 if TYPE_CHECKING:
     from tftrim.report.summary import Summary

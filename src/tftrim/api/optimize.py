@@ -14,7 +14,7 @@ from tftrim.edit.inputs import cut_at_inputs, fix_inputs
 from tftrim.formats import Package
 from tftrim.formats.saved_model.biases import separate_biases
 from tftrim.ir import Module
-from tftrim.ir.module import find_value
+from tftrim.ir.lookup import find_value
 from tftrim.ir.naming import settle_names
 from tftrim.ir.resources import VARIABLE_OPS, needed_resources
 from tftrim.report.summary import Summary, count_needed_ops

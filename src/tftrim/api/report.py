@@ -9,8 +9,9 @@ from tftrim import __version__
 from tftrim.api.arguments import Shapes, declared_shapes
 from tftrim.core.errors import InputError
 from tftrim.formats import Package
-from tftrim.formats.atomic import atomic_file, refuse_overlap
+from tftrim.formats.atomic import atomic_file
 from tftrim.formats.package import TFJS_FILE
+from tftrim.formats.paths import refuse_overlap
 from tftrim.formats.saved_model.layout import default_first
 from tftrim.ir import Module
 from tftrim.report.html.fates import tell_stories

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from tftrim.api.arguments import Shapes, declared_shapes
 from tftrim.api.collector import paused_collector
 from tftrim.api.model import Names, Source, open_package
-from tftrim.core.errors import InputError
+from tftrim.core.errors import InputError, nearest
 from tftrim.formats import Package
 from tftrim.formats.saved_model.layout import default_first
-from tftrim.ir.module import nearest
 from tftrim.report.shapes import ShapeReport, shape_report
 from tftrim.report.survey import Survey
 

@@ -1,7 +1,7 @@
 """The errors that tftrim raises on purpose, and the problems that it finds in a model."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 
@@ -43,3 +43,13 @@ def report_internal_error(where: str, error: Exception) -> None:
 def listed(items: Sequence[str], limit: int = 3) -> str:
     """For a message: the first few, and how many more there are."""
     return ", ".join(items[:limit]) + (f" and {len(items) - limit} more" if items[limit:] else "")
+
+
+def nearest(name: str, candidates: Iterable[str]) -> str:
+    """For a message: a clause that suggests the closest candidate, or nothing."""
+    import difflib
+
+    names = list(candidates)
+    matches = [each for each in names if each.lower() == name.lower() or each.endswith(f"/{name}")]
+    matches = matches or difflib.get_close_matches(name, names[:20_000], n=1)
+    return f"; did you mean {matches[0]}?" if matches else ""

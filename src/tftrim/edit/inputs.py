@@ -8,7 +8,7 @@ from tftrim.analysis import Inference
 from tftrim.core.dims import Shape
 from tftrim.core.tensors import Tensor
 from tftrim.ir import Module, Node, Signature, Value, ancestors
-from tftrim.ir.module import canonical_name, find_value
+from tftrim.ir.lookup import canonical_name, find_value
 from tftrim.ir.node import PLACEHOLDER_OPS
 
 

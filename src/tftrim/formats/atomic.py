@@ -3,12 +3,13 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import BinaryIO
 
 from tftrim.core.errors import InputError
+from tftrim.formats.paths import is_within, real_path
 
 _AT_FDCWD, _EXCHANGE = -100, 2  # RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS
 
@@ -22,7 +23,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as stream:
                 yield stream
             return
-        target = _real(path)
+        target = real_path(path)
         with _scratch_beside(target) as draft:
             with draft.open("xb") as stream:
                 yield stream
@@ -33,46 +34,13 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
 def atomic_directory(path: Path, *, force: bool) -> Iterator[Path]:
     """An empty folder that takes the place of `path` once the block ends without an error."""
     with explaining_failure(path):
-        target = _real(path)
+        target = real_path(path)
         refuse_replacing(path, force)
         with _scratch_beside(target) as draft:
             draft.mkdir()
             yield draft
             refuse_replacing(path, force)
             _swap_in(draft, target)
-
-
-def refuse_overlap(inputs: Iterable[Path], output: Path) -> None:
-    """Writing `output` must not change or remove any input."""
-    for path in inputs:
-        if _is_within(output, path):
-            relation = "is" if _is_within(path, output) else "is inside"
-        elif _is_within(path, output) or _is_within(path.parent, output):  # the input may be a link that lies there
-            relation = "contains"
-        else:
-            continue
-        raise InputError(f"the output {output} {relation} the input {path}; choose another output path")
-
-
-def inside(folder: Path, name: str) -> Path:
-    """The file that a model calls `name`. It may be a link; see `confined`."""
-    spelled = PureWindowsPath(name)  # knows both separators, and drives
-    if not spelled.parts or spelled.anchor or ".." in spelled.parts or "\0" in name:
-        raise InputError(f"the model names a file {name!r}, which is not inside {folder}; export the model again")
-    return folder / name
-
-
-def confined(path: Path, model_file: Path) -> Path:
-    """Check a file whose bytes may go into an output, so that a link cannot make a private file part of a model.
-
-    Download caches are made of links, so these may also lead to the folder in which the model's own file really lies.
-    """
-    if not any(_is_within(path, folder) for folder in (model_file.parent, _real(model_file).parent)):
-        raise InputError(
-            f"{path} leads outside the model's folder, to {_real(path)}; "
-            "if that belongs to the model, copy the folder with `cp -RL` and pass the copy"
-        )
-    return path
 
 
 @contextmanager
@@ -101,7 +69,7 @@ def _scratch_beside(target: Path) -> Iterator[Path]:
 def refuse_replacing(path: Path, force: bool) -> None:
     if not path.exists():
         return
-    if _is_within(Path(), path):
+    if is_within(Path(), path):
         raise InputError(f"writing {path} would replace the current folder; name a new folder")
     if not path.is_dir() and not path.is_file():
         raise InputError(f"{path} is a device or a pipe, but this output is a folder; name a new folder")
@@ -147,17 +115,3 @@ def _remove(path: Path) -> None:
             shutil.rmtree(path)
         else:
             path.unlink()
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # unlike Path.resolve, this raises nothing for a loop of links
-
-
-def _is_within(path: Path, folder: Path) -> bool:
-    """Compares files rather than names, which differ under links and on file systems that ignore case."""
-    real = _real(path)
-    for ancestor in (real, *real.parents):
-        with suppress(OSError):
-            if ancestor.samefile(folder):
-                return True
-    return False

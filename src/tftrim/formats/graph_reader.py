@@ -11,7 +11,7 @@ from tftrim.core.ops.definition import Definition
 from tftrim.core.tensors import Tensor, decode_tensor
 from tftrim.formats.wire import Cutouts
 from tftrim.ir import Defect, Function, Graph, Library, Module, Node, Value
-from tftrim.ir.module import output_of, split_name
+from tftrim.ir.lookup import output_of, split_name
 
 _MISSING = Operator("<missing>", NO_ATTRS, None)
 

@@ -9,10 +9,11 @@ from typing import Literal
 from tftrim.core import proto
 from tftrim.core.errors import InputError, listed
 from tftrim.formats import wire
-from tftrim.formats.atomic import atomic_directory, atomic_file, explaining_failure, refuse_overlap, refuse_replacing
+from tftrim.formats.atomic import atomic_directory, atomic_file, explaining_failure, refuse_replacing
 from tftrim.formats.graph_writer import write_graph_def
 from tftrim.formats.messages import to_text
 from tftrim.formats.package import TFJS_FILE, Package
+from tftrim.formats.paths import refuse_overlap
 from tftrim.formats.reading import size_of
 from tftrim.formats.saved_model.layout import MODEL_FILES
 from tftrim.ir import Module

@@ -176,5 +176,5 @@ def clone(node: Node, name: str) -> Node:
     if len(copied.outputs) != len(node.outputs):
         copied.outputs = [Value(copied, value.port, value.dtype) for value in node.outputs]
     for value, original in zip(copied.outputs, node.outputs):
-        value.is_fed = original.is_fed
+        value.is_fed, value.is_sealed = original.is_fed, original.is_sealed
     return copied

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from tftrim.core import proto
 from tftrim.core.dims import Shape
-from tftrim.core.errors import InputError
-from tftrim.core.ops.definition import MAX_ARG_LENGTH
 from tftrim.ir.function import Library
 from tftrim.ir.graph import Graph
+from tftrim.ir.lookup import canonical_name, find_node, find_value
 from tftrim.ir.node import PLACEHOLDER_OPS, Node, Value
 from tftrim.ir.resources import Resource, upkeep_nodes
 from tftrim.ir.traversal import ancestors
@@ -73,8 +72,8 @@ class Module:
         graph, nodes = self.graph, self.graph.by_name()
         for node in graph.nodes:
             for value in node.outputs:
-                if value.is_fed:
-                    value.is_fed = node.is_pinned = False
+                if value.is_opaque:
+                    value.is_fed = value.is_sealed = node.is_pinned = False
         for node in graph.sink.controls:
             node.is_pinned = False
         for name in (name for signature in signatures.values() for name in signature.inputs.values()):
@@ -126,45 +125,3 @@ class Module:
 
 def _key(value: Value) -> str:
     return value.name if value.port else value.node.name
-
-
-def split_name(name: str) -> tuple[str, int]:
-    """`node:port` or `node`, as (node, port)."""
-    node, colon, port = name.rpartition(":")
-    return (node, int(port)) if colon and port.isascii() and port.isdigit() and len(port) < 10 else (name, 0)
-
-
-def canonical_name(name: str) -> str:
-    return "{}:{}".format(*split_name(name))
-
-
-def nearest(name: str, candidates: Iterable[str]) -> str:
-    """A clause that suggests the closest candidate, or nothing."""
-    import difflib
-
-    listed = list(candidates)
-    matches = [each for each in listed if each.lower() == name.lower() or each.endswith(f"/{name}")]
-    matches = matches or difflib.get_close_matches(name, listed[:20_000], n=1)
-    return f"; did you mean {matches[0]}?" if matches else ""
-
-
-def find_node(nodes: Mapping[str, Node], name: str) -> Node:
-    if name not in nodes:
-        raise InputError(f"the graph has no node named {name}{nearest(name, nodes)}")
-    return nodes[name]
-
-
-def find_value(nodes: Mapping[str, Node], name: str) -> Value:
-    node_name, port = split_name(name)
-    node = find_node(nodes, node_name)
-    value = output_of(node, port)
-    if value is None:
-        raise InputError(f"there is no tensor {name}: {node.op} node {node_name} has {len(node.outputs)} output(s)")
-    return value
-
-
-def output_of(node: Node, port: int) -> Value | None:
-    """A node whose signature is unknown is taken to have every port that is asked of it."""
-    if node.operator.output_types is None and port < MAX_ARG_LENGTH:
-        node.outputs += [Value(node, extra, None) for extra in range(len(node.outputs), port + 1)]
-    return node.outputs[port] if port < len(node.outputs) else None

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 
+from tftrim.core.ops.names import COLOCATION_PREFIX, colocated_names
 from tftrim.ir.facts import Effect
 from tftrim.ir.graph import Graph
-from tftrim.ir.module import split_name
+from tftrim.ir.lookup import split_name
 from tftrim.ir.node import BRANCH_OPS, CONTROL_FLOW_OPS, Node, Value
-
-_COLOCATION = "loc:@"
 
 
 def settle_names(graph: Graph) -> None:
@@ -87,8 +86,7 @@ def _update_colocation(graph: Graph, renamed: dict[str, str]) -> None:
         groups = node.operator.settings.get("_class")
         if not isinstance(groups, tuple) or node in graph.parameters:
             continue
-        names = [group.removeprefix(_COLOCATION) for group in groups if isinstance(group, str)]
-        kept = tuple(_COLOCATION + renamed[name] for name in names if name in renamed)
+        kept = tuple(COLOCATION_PREFIX + renamed[name] for name in colocated_names(groups) if name in renamed)
         if kept != groups:
             graph.set_attrs(node, node.attrs.updated(_class=kept) if kept else node.attrs.without("_class"))
 

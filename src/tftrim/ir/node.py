@@ -33,7 +33,7 @@ SINK = "<sink>"
 class Value:
     """One output of a node."""
 
-    __slots__ = ("dtype", "fact", "guards", "is_fed", "node", "port", "uses")
+    __slots__ = ("dtype", "fact", "guards", "is_fed", "is_sealed", "node", "port", "uses")
 
     def __init__(self, node: Node, port: int, dtype: DType | None) -> None:
         self.node = node
@@ -42,13 +42,20 @@ class Value:
         self.uses: dict[tuple[Node, int], None] = {}
         """An ordered set of (consumer, input index)."""
         self.is_fed = False
-        """A caller may supply this value, so nothing may be concluded from its producer."""
+        """A caller may supply this value."""
+        self.is_sealed = False
+        """Its producer must stay as it is, for a reason that the graph does not show. See `Node.seal`."""
         self.fact: Fact = UNKNOWN
         self.guards = 0
 
     @property
     def name(self) -> str:
         return f"{self.node.name}:{self.port}"
+
+    @property
+    def is_opaque(self) -> bool:
+        """Nothing may be concluded from its producer."""
+        return self.is_fed or self.is_sealed
 
     @property
     def shape(self) -> Shape:
@@ -90,7 +97,7 @@ class Value:
     def produced_by(self, *ops: str) -> Node | None:
         """The producer, if it is one of `ops` and a rewrite may look through it."""
         node = self.node
-        return node if node.op in ops and not self.is_fed and node.operator.is_understood else None
+        return node if node.op in ops and not self.is_opaque and node.operator.is_understood else None
 
     def __repr__(self) -> str:
         return self.name
@@ -161,6 +168,12 @@ class Node:
     def attr(self, name: str) -> Any:
         """The attr's value or default; None if the op has no such attr."""
         return self.operator.settings.get(name)
+
+    def seal(self) -> None:
+        """Let no rewrite replace this node or look through it, until the module is bound again."""
+        self.is_pinned = True
+        for value in self.outputs:
+            value.is_sealed = True
 
     @property
     def output(self) -> Value:

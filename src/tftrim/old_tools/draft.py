@@ -12,11 +12,12 @@ from tftrim.api.optimize import refuse_errors
 from tftrim.core import proto
 from tftrim.core.errors import ModelError
 from tftrim.formats import Package
-from tftrim.formats.atomic import refuse_overlap
 from tftrim.formats.graph_reader import read_graph_def
+from tftrim.formats.paths import refuse_overlap
 from tftrim.formats.saved_model.layout import ASSET_FOLDERS, DEFAULT_SIGNATURE, MODEL_FILES, VARIABLES
 from tftrim.ir import Graph, Module, Node
-from tftrim.ir.module import LOADING, split_name
+from tftrim.ir.lookup import split_name
+from tftrim.ir.module import LOADING
 from tftrim.ir.naming import rename_nodes, settle_names
 from tftrim.report.summary import count_needed_ops
 from tftrim.rewrite import Job, Journal, Math, Patch, Pipeline, Scope, Settings, Stage, Step

@@ -11,7 +11,7 @@ from tftrim.core.errors import InputError
 from tftrim.core.ops import Attrs
 from tftrim.core.ops.names import NAME_RULE, is_legal_name
 from tftrim.ir import Node, Value
-from tftrim.ir.module import find_node
+from tftrim.ir.lookup import find_node
 from tftrim.ir.node import CONTROL_FLOW_OPS, PLACEHOLDER_OPS
 from tftrim.old_tools.draft import Draft
 from tftrim.old_tools.grammar import Call

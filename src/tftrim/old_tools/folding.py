@@ -29,9 +29,8 @@ def fold_constants(draft: Draft, call: Call) -> None:
     excluded = [node for node in draft.graph.nodes if node.op in ops or node.name in names]
     if call.all("max_constant_size_in_bytes"):
         excluded += _larger_than(draft, call.integer("max_constant_size_in_bytes", 0))
-    for node in excluded:  # as if they were inputs, until the next transform binds the graph again
-        for value in node.outputs:
-            value.is_fed = node.is_pinned = True
+    for node in excluded:
+        node.seal()
     draft.rewrite(*CONSTANT_RULES)
     draft.prune()
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tftrim.api.arguments import fixed_values
-from tftrim.core.errors import InputError
+from tftrim.core.errors import InputError, nearest
 from tftrim.core.tensors import dtypes
-from tftrim.ir.module import nearest
 from tftrim.ir.node import PLACEHOLDER_OPS
 from tftrim.old_tools.convolutions import FUSE_PAD, FUSE_RESIZE, FUSE_RESIZE_AND_PAD
 from tftrim.old_tools.draft import Draft, Outcome, read_graph

@@ -12,7 +12,7 @@ from tftrim.core.errors import InputError
 from tftrim.core.tensors import DType, dtypes
 from tftrim.edit.inputs import cut_at_inputs
 from tftrim.ir import Effect, Graph, Node, Value, topological_order
-from tftrim.ir.module import canonical_name, find_value
+from tftrim.ir.lookup import canonical_name, find_value
 from tftrim.ir.naming import settle_names
 from tftrim.ir.node import CONTROL_FLOW_OPS, MERGE_OPS, PLACEHOLDER_OPS, SWITCH_OPS
 from tftrim.old_tools.draft import Draft

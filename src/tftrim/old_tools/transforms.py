@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tftrim.core.errors import InputError, TftrimError
+from tftrim.core.errors import InputError, TftrimError, nearest
 from tftrim.formats import Package
-from tftrim.ir.module import nearest
 from tftrim.ir.naming import settle_names
 from tftrim.old_tools import backports, convolutions, editing, folding, rounding, stripping
 from tftrim.old_tools.draft import Draft, Outcome, read_graph, renamed

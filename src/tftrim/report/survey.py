@@ -11,7 +11,7 @@ from tftrim.analysis.size_names import symbols_of
 from tftrim.analysis.trace import Trace
 from tftrim.core.dims import Dim, Expr, Shape
 from tftrim.ir import Module, Node, Signature, Value
-from tftrim.ir.module import find_value
+from tftrim.ir.lookup import find_value
 from tftrim.validate.structure import needed_nodes
 
 

@@ -43,7 +43,7 @@ def _can_borrow(value: Value, root: Node) -> bool:
 
 
 def _can_replace(old: Value, new: Value, patch: Patch, borrowed: list[Value]) -> bool:
-    if old.is_fed or old.dtype is None or old.dtype.is_ref or (old.node.is_pinned and old.node.op != PARAMETER):
+    if old.is_opaque or old.dtype is None or old.dtype.is_ref or (old.node.is_pinned and old.node.op != PARAMETER):
         return False
     assert new.dtype is old.dtype, f"{new.dtype} cannot replace {old.dtype}"
     if old.shape != new.shape and old.shape.conflicts_with(new.shape):

@@ -49,7 +49,7 @@ def sole(value: Value, *ops: str) -> Node | None:
 
 def is_replaceable(node: Node) -> bool:
     """What the driver checks of the node that it offers, for the other nodes that a rule replaces."""
-    return node.effect is Effect.NONE and not node.is_pinned and not any(value.is_fed for value in node.outputs)
+    return node.effect is Effect.NONE and not node.is_pinned and not any(value.is_opaque for value in node.outputs)
 
 
 def is_large(value: Value) -> bool:

@@ -7,8 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from types import ModuleType
 from typing import Any, Self
 
-from tftrim.core.errors import InputError
-from tftrim.ir.module import nearest
+from tftrim.core.errors import InputError, nearest
 from tftrim.rewrite.step import Math, Step, step_of
 
 Member = ModuleType | Callable[..., Any]

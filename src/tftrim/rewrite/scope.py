@@ -10,7 +10,7 @@ from tftrim.analysis import Effects, Guards, Inference
 from tftrim.analysis.buffers import shared_buffers
 from tftrim.analysis.inference import Sweep
 from tftrim.ir import Effect, Fact, Graph, Node, Value, topological_order
-from tftrim.ir.module import split_name
+from tftrim.ir.lookup import split_name
 from tftrim.ir.node import SWITCH_OPS
 from tftrim.rewrite.job import Job, Memo
 

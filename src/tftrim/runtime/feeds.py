@@ -13,7 +13,7 @@ import numpy as np
 from tftrim.core.errors import InputError
 from tftrim.core.tensors import Tensor, as_tensor, dtypes
 from tftrim.ir import Module, Value
-from tftrim.ir.module import canonical_name, find_value
+from tftrim.ir.lookup import canonical_name, find_value
 
 FeedSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 """Arrays by signature key or tensor name, or an .npz file of them."""

@@ -14,7 +14,7 @@ from tftrim.core.errors import InputError
 from tftrim.core.tensors import Array, Tensor, as_tensor, dtypes
 from tftrim.formats.saved_model.layout import ASSETS
 from tftrim.ir import Module, Signature, Value
-from tftrim.ir.module import find_value
+from tftrim.ir.lookup import find_value
 from tftrim.runtime.sampling import Attempt, Sampler
 from tftrim.runtime.sizing import Layout, Sizer
 

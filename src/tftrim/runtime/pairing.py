@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tftrim.core.errors import ModelError
 from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
 from tftrim.ir import Module, Signature
-from tftrim.ir.module import canonical_name, split_name
+from tftrim.ir.lookup import canonical_name, split_name
 
 _ON_PURPOSE = "if that is on purpose, choose what to compare with --outputs, --signature or --tags"
 

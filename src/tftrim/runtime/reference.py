@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from tftrim.core.tensors import Tensor
 from tftrim.ir import Signature
-from tftrim.ir.module import canonical_name
+from tftrim.ir.lookup import canonical_name
 from tftrim.runtime.comparison import is_all_nan, why_uninformative
 from tftrim.runtime.runtime import CrashError, ModelFile, Request, RunError, Runtime
 from tftrim.runtime.sampling import Attempt

@@ -8,7 +8,8 @@ from tftrim.core.errors import InputError, listed
 from tftrim.formats import Package
 from tftrim.formats.saved_model.assets import asset_faults
 from tftrim.ir import Module, Node, ancestors
-from tftrim.ir.module import LOADING, split_name
+from tftrim.ir.lookup import split_name
+from tftrim.ir.module import LOADING
 from tftrim.validate.outside import READS_CHECKPOINT, reaches_outside
 from tftrim.validate.structure import needed_nodes
 

@@ -12,7 +12,7 @@ from tftrim.core.dims import Shape
 from tftrim.core.errors import ModelError
 from tftrim.core.tensors import Tensor
 from tftrim.ir import Module, Signature, ancestors
-from tftrim.ir.module import canonical_name, find_value
+from tftrim.ir.lookup import canonical_name, find_value
 from tftrim.runtime.comparison import Output, default_tolerance, nudge
 from tftrim.runtime.generation import Generator, known_words
 from tftrim.runtime.judging import Judge

@@ -16,7 +16,7 @@ from tftrim.core.errors import InputError
 from tftrim.core.tensors import Tensor
 from tftrim.formats import Package
 from tftrim.ir import Module
-from tftrim.ir.module import find_value
+from tftrim.ir.lookup import find_value
 from tftrim.ir.node import PLACEHOLDER_OPS
 from tftrim.runtime.comparison import Output
 from tftrim.runtime.feeds import FeedSource, assign_feed, read_feed

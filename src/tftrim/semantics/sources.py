@@ -28,7 +28,7 @@ def placeholder(op: OpView) -> Shape:
 @shape_fn("PlaceholderWithDefault")
 def placeholder_with_default(op: OpView, default: Shape) -> Fact:
     """Unless it is fed, it is its default."""
-    return Fact(op.attr("shape")) if op.node.output.is_fed else op.facts[0]
+    return Fact(op.attr("shape")) if op.node.output.is_opaque else op.facts[0]
 
 
 @shape_fn("Identity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient", "GuaranteeConst", effect=Effect.NONE)

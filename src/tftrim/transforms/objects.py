@@ -41,9 +41,7 @@ def _protect(body: Graph) -> None:
         if node.attrs.functions:
             node.is_pinned = True
         elif node.op in _GRADIENT_OPS or "_gradient_op_type" in node.attrs:
-            node.is_pinned = True
-            for value in node.outputs:
-                value.is_fed = True  # so that no rule looks through it
+            node.seal()
 
 
 @contextmanager

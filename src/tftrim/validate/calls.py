@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from tftrim.core.errors import nearest
 from tftrim.core.ops import Attrs, FunctionRef
 from tftrim.core.ops.definition import Definition
 from tftrim.core.tensors import DType
 from tftrim.ir import Graph, Library, Node
-from tftrim.ir.module import nearest
 from tftrim.ir.node import CALL_OPS, CASE_OPS, IF_OPS, SWITCH_OPS, WHILE_OPS
 from tftrim.validate.cycles import cycles
 from tftrim.validate.findings import Findings

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import cache
 
+from tftrim.core.errors import nearest
 from tftrim.core.ops import Fault, Operator, builtin_ops
 from tftrim.core.ops.names import NAME_RULE, is_legal_name
 from tftrim.ir import Module, Node
-from tftrim.ir.module import nearest
 from tftrim.ir.node import PARAMETER
 from tftrim.validate.findings import Findings
 

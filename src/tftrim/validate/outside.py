@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Module, Node, ancestors
-from tftrim.ir.module import split_name
+from tftrim.ir.lookup import split_name
 from tftrim.semantics.outside import OUTSIDE_OPS
 from tftrim.validate.findings import Findings
 

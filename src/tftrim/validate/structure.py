@@ -5,7 +5,7 @@ from collections.abc import Collection
 from tftrim.core.errors import Problem
 from tftrim.core.ops import FunctionRef
 from tftrim.ir import Graph, Module, Node, ancestors
-from tftrim.ir.module import canonical_name
+from tftrim.ir.lookup import canonical_name
 from tftrim.ir.node import PLACEHOLDER_OPS
 from tftrim.validate import calls, wiring
 from tftrim.validate.findings import Findings

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from tftrim.core.errors import nearest
 from tftrim.core.ops import Operator, builtin_ops
 from tftrim.core.ops.binding import bind_attrs
 from tftrim.core.ops.names import colocated_names
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Defect, Node
-from tftrim.ir.module import nearest, split_name
+from tftrim.ir.lookup import split_name
 from tftrim.ir.node import ENTER_OPS, EXIT_OPS, MERGE_OPS, NEXT_ITERATION_OPS, PARAMETER
 from tftrim.ir.traversal import forward_predecessors
 from tftrim.validate.cycles import cycles

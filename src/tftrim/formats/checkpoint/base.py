@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from tftrim.core import proto
-from tftrim.core.errors import InputError
+from tftrim.core.errors import InputError, nearest
 from tftrim.core.tensors import MAX_RANK, Tensor, fits_array
 from tftrim.formats.checkpoint.slices import Box, Part, assemble, parse_box, whole
 from tftrim.formats.checkpoint.table import decoding
-from tftrim.ir.module import nearest
 
 
 class MissingKeyError(InputError, KeyError):

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tftrim.core.errors import InputError
-from tftrim.formats.atomic import confined, inside
 from tftrim.formats.foreign import refuse_pointer
 from tftrim.formats.opening import open_file
+from tftrim.formats.paths import confined, inside
 from tftrim.formats.saved_model.layout import ASSETS
 from tftrim.formats.saved_model.reader import asset_files
 from tftrim.ir import Module, ancestors
-from tftrim.ir.module import split_name
+from tftrim.ir.lookup import split_name
 
 
 def asset_faults(module: Module, model_file: Path) -> Iterator[str]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tftrim.ir import Module, Node, ancestors
-from tftrim.ir.module import LOADING, find_value
+from tftrim.ir.lookup import find_value
+from tftrim.ir.module import LOADING
 from tftrim.ir.resources import READ_OPS, VARIABLE_OPS, describe_resource, needed_resources, resource_of, takes_handle
 
 _IDLE_OPS = frozenset({"NoOp", "Const", "Identity", "Placeholder", "PlaceholderWithDefault"})

@@ -8,7 +8,7 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from tftrim.core import proto
-from tftrim.core.errors import InputError
+from tftrim.core.errors import InputError, nearest
 from tftrim.formats.checkpoint import Checkpoint, find_checkpoint, open_checkpoint
 from tftrim.formats.graph_reader import read_graph_def
 from tftrim.formats.package import Package
@@ -18,7 +18,8 @@ from tftrim.formats.saved_model.signatures import read_signature
 from tftrim.formats.saved_model.weights import Weights
 from tftrim.formats.wire import Cutouts
 from tftrim.ir import Module, Node, Signature
-from tftrim.ir.module import LOADING, find_node, find_value, nearest, split_name
+from tftrim.ir.lookup import find_node, find_value, split_name
+from tftrim.ir.module import LOADING
 from tftrim.ir.resources import restored_value
 
 

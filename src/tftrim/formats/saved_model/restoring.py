@@ -14,7 +14,7 @@ from tftrim.formats.saved_model.layout import VARIABLE_COLLECTION
 from tftrim.formats.saved_model.weights import Weights
 from tftrim.ir import Graph, Module, Node, Value, ancestors, topological_order
 from tftrim.ir.graph import clone
-from tftrim.ir.module import find_node, find_value, split_name
+from tftrim.ir.lookup import find_node, find_value, split_name
 from tftrim.ir.node import PARAMETER
 from tftrim.ir.resources import VARIABLE_OPS, Resource, is_handle, resource_of, restored_value
 

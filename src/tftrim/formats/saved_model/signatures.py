@@ -8,7 +8,7 @@ from tftrim.core import proto
 from tftrim.core.dims import Shape
 from tftrim.core.ops.attrs import encode_shape
 from tftrim.ir import Module, Node, Signature, Value
-from tftrim.ir.module import canonical_name, find_value
+from tftrim.ir.lookup import canonical_name, find_value
 
 _PREDICT = "tensorflow/serving/predict"
 

@@ -15,18 +15,19 @@ from tftrim.core import proto
 from tftrim.core.errors import InputError
 from tftrim.core.tensors import DType, dtypes
 from tftrim.core.tensors.codec import ProtoTensor
-from tftrim.formats.atomic import confined
 from tftrim.formats.foreign import refuse_failed_download, refuse_foreign
 from tftrim.formats.graph_reader import read_graph_def
 from tftrim.formats.opening import open_file
 from tftrim.formats.package import Package
+from tftrim.formats.paths import confined
 from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE, INIT_COLLECTIONS
 from tftrim.formats.tfjs.fusion import expand_fused_ops
 from tftrim.formats.tfjs.initializer import merge_initializer
 from tftrim.formats.tfjs.ports import spell_by_arg
 from tftrim.formats.tfjs.weights import Weight, as_constant, read_weights, shard_paths
 from tftrim.ir import Graph, Module, Node
-from tftrim.ir.module import LOADING, Signature, canonical_name
+from tftrim.ir.lookup import canonical_name
+from tftrim.ir.module import LOADING, Signature
 
 
 class TfjsPackage(Package):

@@ -25,9 +25,9 @@ from tftrim.core.tensors import (
     dtypes,
     fits_array,
 )
-from tftrim.formats.atomic import inside
 from tftrim.formats.foreign import refuse_failed_download
 from tftrim.formats.opening import open_file
+from tftrim.formats.paths import inside
 
 SHARD_BYTES = 4 << 20
 """Browsers cache files up to this size."""

@@ -15,9 +15,10 @@ from tftrim.core.dims import Shape
 from tftrim.core.errors import InputError
 from tftrim.core.ops.attrs import encode_shape
 from tftrim.core.tensors import decode_tensor
-from tftrim.formats.atomic import atomic_directory, refuse_overlap, refuse_replacing
+from tftrim.formats.atomic import atomic_directory, refuse_replacing
 from tftrim.formats.graph_writer import write_graph_def
 from tftrim.formats.package import TFJS_FILE, Package
+from tftrim.formats.paths import refuse_overlap
 from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
 from tftrim.formats.saved_model.loading import serving_copy
 from tftrim.formats.tfjs.fusion import fuse_ops
@@ -28,7 +29,8 @@ from tftrim.formats.tfjs.reader import TfjsPackage
 from tftrim.formats.tfjs.support import refuse_unsupported
 from tftrim.formats.tfjs.weights import Weight, as_weight, write_weights
 from tftrim.ir import Graph, Module, Node, Value
-from tftrim.ir.module import LOADING, Signature, find_value
+from tftrim.ir.lookup import find_value
+from tftrim.ir.module import LOADING, Signature
 from tftrim.ir.naming import settle_names
 from tftrim.ir.traversal import ancestors
 

@@ -10,7 +10,7 @@ from tftrim.analysis.trace import Trace
 from tftrim.core.dims import Shape
 from tftrim.core.ops import Operator
 from tftrim.ir import Graph, Module, Node, Value, topological_order
-from tftrim.ir.module import canonical_name, find_value
+from tftrim.ir.lookup import canonical_name, find_value
 from tftrim.ir.node import PARAMETER
 from tftrim.report.summary import FREE_OPS
 from tftrim.report.survey import Survey, TensorType

@@ -82,6 +82,6 @@ def look_up_without_unique(node: Node, patch: Patch) -> Patch | None:
     gather, unique = rows.produced_by(*_GATHER_OPS), positions.produced_by("Unique")
     if gather is None or unique is None or positions.port != 1 or gather.inputs[1] is not unique.outputs[0]:
         return None
-    if gather_axis(gather) != 0 or (node.op in _GATHER_OPS and gather_axis(node) != 0) or unique.outputs[0].is_fed:
+    if gather_axis(gather) != 0 or (node.op in _GATHER_OPS and gather_axis(node) != 0) or unique.outputs[0].is_opaque:
         return None
     return patch.replace(node, patch.like(node, gather.inputs[0], unique.inputs[0], *others))

@@ -122,7 +122,7 @@ def _with_splits_undone(parts: list[Value], axis: int) -> list[Value]:
 
 
 def _takes_all(parts: list[Value], producer: Node) -> bool:
-    return parts == producer.outputs and not any(part.is_fed for part in parts)
+    return parts == producer.outputs and not any(part.is_opaque for part in parts)
 
 
 @rule("Pack", math=Math.EXACT)

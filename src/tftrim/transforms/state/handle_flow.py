@@ -49,7 +49,7 @@ class HandleFlow:
         found, pending = {source: None}, [source]
         while pending:
             value = pending.pop()
-            if value.is_fed:
+            if value.is_opaque:
                 return None
             for user, index in value.uses:
                 outputs = self._passed_on(user, index, dtype)
