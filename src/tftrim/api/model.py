@@ -15,9 +15,11 @@ from tftrim.formats import Package
 from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
 from tftrim.ir import Module
 from tftrim.ir.lookup import split_name
+from tftrim.targets import Container
 
 if TYPE_CHECKING:
     from tftrim.report.summary import Summary
+    from tftrim.rewrite import Settings
 
 
 class Serializable(Protocol):
@@ -33,8 +35,9 @@ _MAX_NAMES_SHOWN = 8
 class Model:
     """A model that was loaded or optimized. No function of tftrim's changes one."""
 
-    def __init__(self, package: Package, summary: Summary | None = None) -> None:
+    def __init__(self, package: Package, summary: Summary | None = None, settings: Settings | None = None) -> None:
         self._package = package
+        self._settings = settings
         self._summary = summary
 
     @property
@@ -58,17 +61,24 @@ class Model:
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write the model, whole or not at all, in the format that the path implies. `force` replaces a directory."""
-        package = copy_package(self._package)
+        package = self._lowered(formats.container_of(formats.check_destination(self._package, path, force)))
         formats.write(package, path, force=force)
         self._package.notes = package.notes
 
     def to_bytes(self) -> bytes:
         """The model as a serialized, frozen GraphDef."""
-        return formats.graph_def_bytes(copy_package(self._package))
+        return formats.graph_def_bytes(self._lowered(Container.GRAPH_DEF))
 
     def to_graph_def(self) -> Any:
         """The model as TensorFlow's own GraphDef message. This imports TensorFlow."""
         return tensorflow_graph_def(self.to_bytes())
+
+    def _lowered(self, container: Container) -> Package:
+        from tftrim.api.lowering import lower
+        from tftrim.rewrite import Journal
+
+        lower(package := copy_package(self._package), container, self._settings, Journal())
+        return package
 
     def __repr__(self) -> str:
         nodes = sum(len(module.graph.nodes) for module in self._package.modules)

@@ -24,23 +24,31 @@ from tftrim.rewrite import Journal
 class Report:
     """Make it before the package is optimized, with a journal that keeps fates, and write it afterwards."""
 
-    def __init__(self, path: str, package: Package, destination: str, shapes: Shapes | None, journal: Journal) -> None:
-        _check_path(path, package, Path(destination))
+    def __init__(
+        self,
+        path: str,
+        package: Package,
+        output: str | os.PathLike[str] | None,
+        shapes: Shapes | None,
+        journal: Journal,
+    ) -> None:
+        destination = None if output is None else Path(output)
+        _check_path(path, package, destination)
         self._path = Path(path)
         self._package = package
         self._journal = journal
-        self._names = _short_name(package.path or Path("model")), _short_name(Path(destination))
+        self._names = _short_name(package.path or Path("model")), _short_name(destination or Path("optimized"))
         with journal.phase("report"):
             self._before = [_outlines(module, shapes) for module in package.modules]
 
-    def write(self, summary: Summary, size: int) -> None:
+    def write(self, summary: Summary) -> None:
         with self._journal.phase("report"):
             comparisons = [
                 self._compare(module, key, before)
                 for module, outlines in zip(self._package.modules, self._before)
                 for key, before in outlines.items()
             ]
-            page = render_page(self._names, summary, size, comparisons, self._package.notes, __version__)
+            page = render_page(self._names, summary, comparisons, self._package.notes, __version__)
             with atomic_file(self._path) as file:
                 file.write(page.encode(errors="replace"))
 
@@ -60,14 +68,14 @@ def _short_name(path: Path) -> str:
     return Path(os.path.realpath(path)).name if path.name in ("", "..") else path.name
 
 
-def _check_path(name: str, package: Package, destination: Path) -> None:
+def _check_path(name: str, package: Package, destination: Path | None) -> None:
     """Refuse what is sure to fail or to destroy a model, before the work is done."""
     path = Path(os.path.realpath(name))
-    model = Path(os.path.realpath(destination.parent if destination.name == TFJS_FILE else destination))
+    model = destination and Path(os.path.realpath(destination.parent if destination.name == TFJS_FILE else destination))
     if not name or name.endswith(("/", os.sep)) or os.path.isdir(path):  # noqa: PTH112 - it raises for no name
         raise InputError(f"the report must be a file, which {name!r} is not; name one such as report.html")
     refuse_overlap(package.files, Path(name))
-    if path.is_relative_to(model) or model.is_relative_to(path):
+    if model and (path.is_relative_to(model) or model.is_relative_to(path)):
         raise InputError(f"the report {name} and the model {destination} overlap; choose another path for the report")
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report is a web page, but {name} does not end in .html; name one such as report.html")

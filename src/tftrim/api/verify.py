@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tftrim import formats
 from tftrim.api.arguments import Shapes, declared_shapes, fixed_values
-from tftrim.api.model import Names, Source, copy_package, open_package
-from tftrim.api.optimize import Options, optimize_package
+from tftrim.api.lowering import lower
+from tftrim.api.model import Model, Names, Source, copy_package, open_package
+from tftrim.api.request import Request
 from tftrim.core.dims import Shape
 from tftrim.core.errors import ModelError, Problem
 from tftrim.core.tensors import Tensor
 from tftrim.formats import Package
 from tftrim.formats.saved_model.layout import model_file_in
 from tftrim.ir import Module
-from tftrim.report.summary import Summary
 from tftrim.rewrite import Journal
 from tftrim.runtime import Checks, Subject, Verification, Verifier, find_culprit
 from tftrim.runtime.feeds import FeedSource
+from tftrim.targets import Container
 
-_SCRATCH_NAMES: dict[str | None, str] = {"GraphDef": "after.pb", "text GraphDef": "after.pbtxt", "SavedModel": "after/"}
+_SCRATCH_NAMES = {"GraphDef": "after.pb", "text GraphDef": "after.pbtxt", "SavedModel": "after/"}
 
 
 def verify(
@@ -49,9 +50,15 @@ def verify(
     interpreter whose TensorFlow runs the models, and `before_python` another for the first alone. `trust` allows ops
     that touch files or run code.
     """
-    listed = [feeds] if isinstance(feeds, str | os.PathLike | Mapping) else feeds
     checks = Checks(
-        listed, seed, tolerance, python=python, before_python=before_python, timeout=timeout, trust=trust, time=time
+        _listed(feeds),
+        seed,
+        tolerance,
+        python=python,
+        before_python=before_python,
+        timeout=timeout,
+        trust=trust,
+        time=time,
     )
     return verify_sources(before, after, checks, shapes, values, inputs=inputs, outputs=outputs)
 
@@ -74,27 +81,31 @@ def verify_sources(
     return result._replace(notes=[*notes, *result.notes])
 
 
-def optimize_verified(
-    source: Source, package: Package, options: Options, journal: Journal, destination: str = "", **checks: Any
-) -> Summary:
-    """Optimize in place, and raise ModelError unless the result, in the format of `destination`, passes.
-
-    `checks` are fields of `Checks`.
-    """
-    original = copy_package(package)
-    kind = formats.output_kind(package, destination) if destination else None
-    name = _SCRATCH_NAMES.get(kind) or ("after.pb" if _is_bare_graph(package) else "after/")
+def verify_optimized(
+    source: Source,
+    original: Package,
+    optimized: Package,
+    kind: formats.OutputKind | None,
+    request: Request,
+    journal: Journal,
+    optimize_anew: Callable[[Journal, Container], Package],
+) -> Verification:
+    """Raise ModelError unless the optimized package, written as `kind`, gives the answers of the original."""
+    kind = kind if kind in _SCRATCH_NAMES else formats.own_kind(original)
+    name, container = _SCRATCH_NAMES[kind], formats.container_of(kind)
+    variant = (
+        copy_package(optimized) if optimized.target.container is container else optimize_anew(Journal(), container)
+    )
 
     def agrees(limited: Journal) -> bool:
-        optimize_package(variant := copy_package(original), options, limited)
-        return verifier.agrees(verifier.write(variant, name))
+        return verifier.agrees(verifier.write(optimize_anew(limited, container), name))
 
-    is_lossy = options.weights is not None and checks.get("tolerance") is None
-    with Verifier(Checks(**checks, is_lossy=is_lossy)) as verifier:
-        summary = optimize_package(package, options, journal)
+    given = {field: getattr(request, field) for field in Checks._fields if hasattr(request, field)}
+    is_lossy = request.weights is not None and request.tolerance is None
+    with Verifier(Checks(**given)._replace(feeds=_listed(request.feeds), is_lossy=is_lossy)) as verifier:
         with journal.phase("verification"):
-            before, after = _subject(verifier, source, original, "before"), verifier.write(copy_package(package), name)
-            result = verifier.verify(before, after, partial(_narrowing, shapes=options.shapes, values=options.values))
+            before, after = _subject(verifier, source, original, "before"), verifier.write(variant, name)
+            result = verifier.verify(before, after, partial(_narrowing, shapes=request.shapes, values=request.values))
         if result.verdict == "different":
             with journal.phase("bisection"):
                 problems = [*_problems(result), find_culprit(journal.total, agrees)]
@@ -102,21 +113,26 @@ def optimize_verified(
     if not result:
         advice = "give inputs with --feed, or leave out --verify"
         raise ModelError(f"verification showed nothing, so no model was written; {advice}", _problems(result))
-    package.notes += result.notes
-    return summary._replace(verification=result)
+    optimized.notes += result.notes
+    return result
+
+
+def _listed(feeds: FeedSource | Sequence[FeedSource]) -> Sequence[FeedSource]:
+    return [feeds] if isinstance(feeds, str | os.PathLike | Mapping) else feeds
 
 
 def _subject(verifier: Verifier, source: Source, package: Package, name: str) -> Subject:
     """TensorFlow reads the user's own files wherever it can, so that a fault in tftrim's reading shows too."""
-    is_bare_graph = _is_bare_graph(package)
-    if isinstance(source, str | os.PathLike) and package.path and (is_bare_graph or _is_whole(package, Path(source))):
+    kind = formats.own_kind(package)
+    if (
+        isinstance(source, str | os.PathLike)
+        and package.path
+        and (kind == "GraphDef" or _is_whole(package, Path(source)))
+    ):
         return Subject(package, package.path)
-    path = verifier.write(copy_package(package), f"{name}.pb" if is_bare_graph else f"{name}/").path
-    return Subject(package, path)
-
-
-def _is_bare_graph(package: Package) -> bool:
-    return package.kind == "GraphDef" and package.weights is None
+    settings = source._settings if isinstance(source, Model) else None
+    lower(written := copy_package(package), formats.container_of(kind), settings, Journal())
+    return Subject(package, verifier.write(written, f"{name}.pb" if kind == "GraphDef" else f"{name}/").path)
 
 
 def _is_whole(package: Package, source: Path) -> bool:

@@ -24,7 +24,6 @@ _MAX_WARNINGS_SHOWN = 10
 @click.option(
     "-o",
     "--output",
-    "destination",
     required=True,
     metavar="OUT",
     help="NAME.pb or NAME.pbtxt for a GraphDef, FOLDER/ for a SavedModel, FOLDER/model.json for TensorFlow.js.",
@@ -54,89 +53,34 @@ _MAX_WARNINGS_SHOWN = 10
 @target_option
 @click.option("--verify", is_flag=True, help="Run both models in TensorFlow, and write only if they agree.")
 @check_options
-@click.option(
-    "--report", "report_path", metavar="FILE.html", help="Also write a page that shows what changed, and why."
-)
+@click.option("--report", metavar="FILE.html", help="Also write a page that shows what changed, and why.")
 @click.option("--force", is_flag=True, help="Replace an existing output directory.")
 @click.option("--timings", is_flag=True, help="Show where the time went.")
 @json_option
-def optimize(
-    model: str,
-    destination: str,
-    shapes: dict[str, str],
-    values: dict[str, str],
-    math: str,
-    keep: Sequence[str] | None,
-    skip: Sequence[str] | None,
-    only: Sequence[str] | None,
-    enable: Sequence[str] | None,
-    strip_asserts: bool,
-    strip_devices: bool,
-    keep_objects: bool,
-    weights: str | None,
-    target: str | None,
-    verify: bool,
-    checks: dict[str, Any],
-    report_path: str | None,
-    force: bool,
-    timings: bool,
-    as_json: bool,
-    **reading: Any,
-) -> None:
-    """Write a smaller model that gives the same answers."""
-    from tftrim import formats
-    from tftrim.api.model import open_package
-    from tftrim.api.optimize import Options, adapt_to_saved_model, optimize_package
-    from tftrim.rewrite import Journal
+def optimize(model: str, checks: dict[str, Any], timings: bool, as_json: bool, **options: Any) -> None:
+    """Write a faster model that gives the same answers."""
+    from tftrim.api.optimize import Optimization
+    from tftrim.api.request import Request
 
-    if checks and not verify:
+    request = Request(**checks, **{name: value for name, value in options.items() if value is not None})
+    if checks and not request.verify:
         raise click.UsageError("the options of verification need --verify")
-    requested = [*(enable or ()), *["strip-asserts"] * strip_asserts, *["strip-devices"] * strip_devices]
-    options = Options(
-        math=math,
-        shapes=shapes,
-        values=values,
-        keep=keep or (),
-        skip=skip or (),
-        only=only,
-        enable=requested,
-        target=target,
-        keep_objects=keep_objects,
-        weights=weights,
-    )
     with progress() as name_phase:
-        journal = Journal(keeps_fates=report_path is not None, on_phase=name_phase)
-        with journal.phase("reading"):
-            package = open_package(model, **reading)
-        kind = formats.check_destination(package, destination, force)
-        report = None
-        if report_path is not None:
-            from tftrim.api.report import Report
-
-            report = Report(report_path, package, destination, shapes, journal)
-        if verify:
-            from tftrim.api.verify import optimize_verified
-
-            summary = optimize_verified(model, package, options, journal, destination, **checks)
-        else:
-            summary = optimize_package(package, options, journal)
-        with journal.phase("writing"):
-            if kind == "SavedModel":
-                summary = adapt_to_saved_model(package, summary)
-            size = formats.write(package, destination, force=force)
-        if report is not None:
-            report.write(summary, size)
-    show_notes(package.notes)
+        run = Optimization(model, request, name_phase)
+        run.simplify()
+        summary = run.finish()
+    assert summary.bytes_after is not None
+    show_notes(run.package.notes)
     _show_warnings(summary)
     if as_json:
-        _print_json(summary, size, destination)
+        _print_json(summary, summary.bytes_after, str(request.output))
     else:
-        _show_summary(summary, size)
-        show(f"Wrote {destination}, a {kind}")
-        if report is not None:
-            show(f"Wrote {report_path}")
+        _show_summary(summary, summary.bytes_after)
+        show(f"Wrote {request.output}, a {run.kind}")
+        if request.report is not None:
+            show(f"Wrote {request.report}")
     if timings:
-        _show_timings(summary.timings)
+        _show_timings(summary.journal.timings)
 
 
 def _print_json(summary: Summary, size: int, destination: str) -> None:

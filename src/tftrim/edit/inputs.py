@@ -12,8 +12,8 @@ from tftrim.ir.lookup import canonical_name, find_value
 from tftrim.ir.node import PLACEHOLDER_OPS
 
 
-def cut_at_inputs(module: Module, declared: Mapping[Value, Shape]) -> dict[Value, Shape]:
-    """Turn each inner tensor that is always fed into a Placeholder. Gives `declared` in terms of the new values."""
+def cut_at_inputs(module: Module, declared: Mapping[Value, Shape]) -> None:
+    """Turn each inner tensor that is always fed into a Placeholder. The module keeps the declared shapes."""
     graph = module.graph
     declared = dict(declared)
     inner = [node for node in graph.nodes if node.is_pinned and _can_become_placeholder(node)]
@@ -35,7 +35,6 @@ def cut_at_inputs(module: Module, declared: Mapping[Value, Shape]) -> dict[Value
     for value, shape in declared.items():
         if value.node.op in PLACEHOLDER_OPS:
             graph.set_attrs(value.node, value.node.attrs.updated(shape=_attr(shape)))
-    return declared
 
 
 def fix_inputs(module: Module, values: Mapping[Value, Tensor]) -> None:

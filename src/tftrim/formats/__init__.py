@@ -2,6 +2,26 @@
 
 from tftrim.formats.package import Package
 from tftrim.formats.reading import read
-from tftrim.formats.writing import check_destination, graph_def_bytes, output_kind, write, write_graph
+from tftrim.formats.writing import (
+    OutputKind,
+    check_destination,
+    container_of,
+    graph_def_bytes,
+    output_kind,
+    own_kind,
+    write,
+    write_graph,
+)
 
-__all__ = ["Package", "check_destination", "graph_def_bytes", "output_kind", "read", "write", "write_graph"]
+__all__ = [
+    "OutputKind",
+    "Package",
+    "check_destination",
+    "container_of",
+    "graph_def_bytes",
+    "output_kind",
+    "own_kind",
+    "read",
+    "write",
+    "write_graph",
+]

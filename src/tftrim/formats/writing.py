@@ -18,6 +18,7 @@ from tftrim.formats.reading import size_of
 from tftrim.formats.saved_model.layout import MODEL_FILES
 from tftrim.ir import Module
 from tftrim.ir.module import LOADING
+from tftrim.targets import Container
 
 OutputKind = Literal["GraphDef", "text GraphDef", "SavedModel", "TensorFlow.js model"]
 
@@ -46,6 +47,16 @@ def output_kind(package: Package, path: str | os.PathLike[str]) -> OutputKind:
     if suffix in _TEXT_SUFFIXES:
         return "text GraphDef"
     return "SavedModel" if suffix != ".pb" and (package.kind == "SavedModel" or target.is_dir()) else "GraphDef"
+
+
+def own_kind(package: Package) -> OutputKind:
+    """The format that holds all of the package."""
+    return "GraphDef" if package.kind == "GraphDef" and package.weights is None else "SavedModel"
+
+
+def container_of(kind: OutputKind) -> Container:
+    others = {"SavedModel": Container.SAVED_MODEL, "TensorFlow.js model": Container.TFJS}
+    return others.get(kind, Container.GRAPH_DEF)
 
 
 def check_destination(package: Package, path: str | os.PathLike[str], force: bool = False) -> OutputKind:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tftrim import formats
-from tftrim.api.optimize import refuse_errors
+from tftrim.api.stages import refuse_errors
 from tftrim.core import proto
 from tftrim.core.errors import ModelError
 from tftrim.formats import Package

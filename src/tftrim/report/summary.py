@@ -12,6 +12,7 @@ from tftrim.ir import Graph, Library, Module, Node, ancestors
 from tftrim.ir.node import PARAMETER, SINK
 
 if TYPE_CHECKING:
+    from tftrim.rewrite import Journal
     from tftrim.runtime import Verification
 
 FREE_OPS = frozenset(
@@ -23,10 +24,15 @@ class Summary(NamedTuple):
     ops_before: Counter[str]
     ops_after: Counter[str]
     bytes_before: int
-    rules: Counter[str]
+    bytes_after: int | None
+    """None unless the model was written."""
+    journal: Journal
     warnings: list[Problem]
-    timings: dict[str, float]
     verification: Verification | None = None
+
+    @property
+    def rules(self) -> Counter[str]:
+        return self.journal.counts
 
     def op_rows(self) -> list[tuple[str, int, int]]:
         """Each op type with its count before and after, the commonest first."""

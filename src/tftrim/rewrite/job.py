@@ -26,20 +26,23 @@ class Settings(NamedTuple):
 
 
 class Job:
-    def __init__(
-        self, module: Module, settings: Settings, journal: Journal, declared: Mapping[Value, Shape] | None = None
-    ) -> None:
+    def __init__(self, module: Module, settings: Settings, journal: Journal) -> None:
         self.module = module
         self.library = module.library
         self.settings = settings
         self.journal = journal
-        self.declared = declared or {}
-        """The shapes that the user promises for fed values."""
         self.target = settings.target
         self.can_run = cache(settings.target.can_run)
         self._steps = settings.steps.where(lambda step: step.when(settings.target))
         self._rules: dict[tuple[str, bool], list[Step]] = {}
         self._memos: dict[Callable[[], Any], Any] = {}
+
+    @cached_property
+    def declared(self) -> Mapping[Value, Shape]:
+        """The shapes that the user promises for fed values."""
+        shapes = self.module.input_shapes
+        fed = (value for node in (self.module.graph.nodes if shapes else ()) for value in node.outputs if value.is_fed)
+        return {value: shapes[value.name] for value in fed if value.name in shapes}
 
     @cached_property
     def updates_in_place(self) -> bool:

@@ -33,6 +33,7 @@ class Journal:
         self.inlined: dict[Node, Node] = {}
         """If fates are kept, the call for which each node was copied out of a function."""
         self.timings: dict[str, float] = {}
+        self._notes: dict[str, None] = {}
         self._on_phase = on_phase
         self._nested_seconds = 0.0
 
@@ -52,6 +53,14 @@ class Journal:
         self.total += 1
         self.counts[step] += 1
         self.latest = step, node.name
+
+    def say(self, note: str) -> None:
+        """Tell the user, once, of a choice or a limit that they should know."""
+        self._notes[note] = None
+
+    def take_notes(self) -> list[str]:
+        notes, self._notes = self._notes, {}
+        return list(notes)
 
     def note_fate(self, step: str, node: Node, successor: Node | None = None) -> None:
         if self.fates is not None:

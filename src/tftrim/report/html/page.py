@@ -37,12 +37,11 @@ class Comparison(NamedTuple):
 def render_page(
     names: tuple[str, str],
     summary: Summary,
-    size: int,
     comparisons: Sequence[Comparison],
     notes: Sequence[str],
     version: str,
 ) -> str:
-    """`names` are those of the original and of the optimized model, which takes `size` bytes."""
+    """`names` are those of the original and of the optimized model."""
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"bytes": format_bytes, "number": "{:,}".format}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -51,7 +50,6 @@ def render_page(
     return environment.from_string(_asset("page.html.jinja")).render(
         names=names,
         summary=summary,
-        size=size,
         comparisons=comparisons,
         notes=notes,
         meanings=meanings,

@@ -1,0 +1,72 @@
+"""What a user asks of one optimization. The command and `tftrim.optimize` build the same request."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from tftrim.api.arguments import Shapes
+from tftrim.api.model import Names, name_list
+from tftrim.rewrite import Math, Settings
+from tftrim.targets import Target
+from tftrim.transforms.pipeline import all_steps
+
+if TYPE_CHECKING:
+    from tftrim.runtime.feeds import FeedSource
+
+FilePath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Each field is a flag of `tftrim optimize`; docs/usage.md says what it does."""
+
+    # Reading.
+    inputs: Names | None = None
+    outputs: Names | None = None
+    checkpoint: FilePath | None = None
+    tags: Names | None = None
+    signatures: Names | None = None
+
+    # Editing.
+    shapes: Shapes | None = None
+    values: Mapping[str, Any] | None = None
+    keep: Names = ()
+
+    # Simplifying.
+    math: Literal["exact", "safe", "fast"] = "safe"
+    skip: Names = ()
+    only: Names | None = None
+    enable: Names = ()
+    strip_asserts: bool = False
+    strip_devices: bool = False
+    keep_objects: bool = False
+
+    # Lowering.
+    target: str | None = None
+    weights: Literal["float16", "int8"] | None = None
+
+    # Verifying.
+    verify: bool = False
+    feeds: FeedSource | Sequence[FeedSource] = ()
+    seed: int = 0
+    tolerance: float | None = None
+    python: FilePath | None = None
+    before_python: FilePath | None = None
+    timeout: float = 600
+    trust: bool = False
+    time: bool = False
+
+    # Writing.
+    output: FilePath | None = None
+    force: bool = False
+    report: FilePath | None = None
+
+    def settings(self, notes: list[str]) -> Settings:
+        math = Math.named(self.math)
+        flags = {"strip-asserts": self.strip_asserts, "strip-devices": self.strip_devices}
+        enable = [*(name_list(self.enable) or ()), *(step for step, is_given in flags.items() if is_given)]
+        steps = all_steps().select(math, skip=name_list(self.skip) or (), only=name_list(self.only), enable=enable)
+        return Settings(steps, math, Target.parse(self.target, notes))

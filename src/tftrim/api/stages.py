@@ -1,0 +1,96 @@
+"""The stages that lie between reading a package and writing it. Each changes the package in place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tftrim.analysis import Conflict
+from tftrim.api.arguments import declared_shapes, fixed_values
+from tftrim.api.model import name_list
+from tftrim.api.request import Request
+from tftrim.core.errors import InputError, ModelError, Problem, listed
+from tftrim.edit.inputs import cut_at_inputs, fix_inputs
+from tftrim.formats import Package
+from tftrim.ir import Module
+from tftrim.ir.lookup import find_value
+from tftrim.ir.naming import settle_names
+from tftrim.ir.resources import VARIABLE_OPS, needed_resources
+from tftrim.rewrite import Job, Journal, Settings
+from tftrim.transforms.objects import optimize_exported_functions, within_functions
+from tftrim.transforms.quantize.storage import compress_weights, find_storage
+from tftrim.transforms.rounds import optimize_module
+from tftrim.validate import TOLERATED_CODES, conflict_problems, structural_problems
+
+
+def edit(package: Package, request: Request, journal: Journal, warnings: list[Problem]) -> None:
+    """Make the changes that the user asked for."""
+    for module in () if package.keeps_objects else package.modules:
+        if not module.graph.sink.predecessors:
+            raise InputError("the model has no outputs; name them with --outputs")
+        _keep(module, name_list(request.keep) or [])
+        with journal.phase("validation"):
+            refuse_errors(structural_problems(module, needed_only=True), warnings)
+        cut_at_inputs(module, declared_shapes(module, request.shapes))
+        fix_inputs(module, fixed_values(module, request.values))
+
+
+def simplify(package: Package, request: Request, settings: Settings, journal: Journal, warnings: list[Problem]) -> None:
+    """Reach the form that is the same for every container."""
+
+    def refuse_conflicts(conflicts: Sequence[Conflict]) -> None:
+        refuse_errors(conflict_problems(conflicts), warnings)
+
+    storage = None if request.weights is None else find_storage(request.weights)
+    for module in package.modules:
+        if package.keeps_objects:
+            optimize_exported_functions(Job(module, within_functions(settings), journal))
+        else:
+            optimize_module(Job(module, settings, journal), refuse_conflicts)
+            settle_names(module.graph)
+    _note_unsaved_variables(package)
+    if storage is not None:
+        with journal.phase("compression"):
+            count = sum(compress_weights(module, storage, journal) for module in package.modules)
+        effect = "the answers will change; --verify shows by how much" if count else "none was large and in range"
+        journal.say(f"stored {count} weight tensor(s) as {request.weights}: {effect}")
+    package.notes += journal.take_notes()
+
+
+def choose_objects(package: Package, request: Request) -> None:
+    if not request.keep_objects:
+        package.require_signature("export it with one, or pass --keep-objects")
+        package.drop_objects()
+        return
+    from tftrim.formats.saved_model.objects import keep_objects
+
+    if request.shapes or request.values or request.keep:
+        raise InputError("--keep-objects leaves the top-level graph as it is; drop --shape, --set and --keep")
+    if request.weights:
+        raise InputError("--keep-objects keeps the weights as variables, which --weights cannot shrink; drop one")
+    keep_objects(package)
+
+
+def refuse_errors(problems: Sequence[Problem], warnings: list[Problem]) -> None:
+    errors = [each for each in problems if each.severity == "error" and each.code not in TOLERATED_CODES]
+    if errors:
+        count = "1 error" if len(errors) == 1 else f"{len(errors)} errors"
+        first = f"{errors[0].node}: {errors[0].message}" if errors[0].node else errors[0].message
+        raise ModelError(f"the part of the model that the outputs need has {count}, starting with {first}", errors)
+    warnings += [each._replace(severity="warning") for each in problems]
+
+
+def _keep(module: Module, names: list[str]) -> None:
+    """A kept tensor is a result that no signature names."""
+    graph, nodes = module.graph, module.graph.by_name() if names else {}
+    for value in (find_value(nodes, name) for name in names):
+        if value.name not in graph.result_names:
+            graph.set_results([*graph.results, value], [*graph.result_names, value.name])
+
+
+def _note_unsaved_variables(package: Package) -> None:
+    """Whoever forgot the checkpoint would learn of it only when the result fails to run."""
+    module = package.modules[0]
+    if package.kind == "SavedModel" or module.restorers or VARIABLE_OPS.isdisjoint(n.op for n in module.graph.nodes):
+        return
+    if names := [places[0][1].name for each, places in needed_resources(module).items() if each.op in VARIABLE_OPS]:
+        package.notes.append(f"variables without a saved value: {listed(names)}; --checkpoint gives them one")
