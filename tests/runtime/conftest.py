@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from tftrim.cli import tftrim as command
-from tftrim.runtime import verifier
-from tftrim.runtime.runtime import Runtime
+from tftrim.runtime.child import Runtime
+from tftrim.runtime.verification import verifier
 
 
 class _Borrowed:

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tftrim import InputError
-from tftrim.runtime.runtime import CrashError, ModelFile, Runtime
+from tftrim.runtime.child import CrashError, ModelFile, Runtime
 
 STARTS = """echo a banner; read request; echo '{"result": "2.0"}'; read request"""
 

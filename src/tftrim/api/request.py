@@ -14,7 +14,7 @@ from tftrim.targets import Target
 from tftrim.transforms.pipeline import all_steps
 
 if TYPE_CHECKING:
-    from tftrim.runtime.feeds import FeedSource
+    from tftrim.runtime.inputs.feeds import FeedSource
 
 FilePath = str | os.PathLike[str]
 

@@ -21,7 +21,7 @@ from tftrim.formats.saved_model.layout import model_file_in
 from tftrim.ir import Module
 from tftrim.rewrite import Journal
 from tftrim.runtime import Checks, Subject, Verification, Verifier, find_culprit
-from tftrim.runtime.feeds import FeedSource
+from tftrim.runtime.inputs.feeds import FeedSource
 from tftrim.targets import Container
 
 _SCRATCH_NAMES = {"GraphDef": "after.pb", "text GraphDef": "after.pbtxt", "SavedModel": "after/"}

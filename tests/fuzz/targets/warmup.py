@@ -5,7 +5,7 @@ import struct
 from support.fuzzing import Target
 from tftrim import InputError
 from tftrim.core import proto
-from tftrim.runtime.warmup import WARMUP_FILE, warmup_requests
+from tftrim.runtime.inputs.warmup import WARMUP_FILE, warmup_requests
 
 
 def field(number, *parts):

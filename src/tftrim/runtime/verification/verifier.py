@@ -18,13 +18,13 @@ from tftrim.formats import Package
 from tftrim.ir import Module
 from tftrim.ir.lookup import find_value
 from tftrim.ir.node import PLACEHOLDER_OPS
-from tftrim.runtime.comparison import Output
-from tftrim.runtime.feeds import FeedSource, assign_feed, read_feed
-from tftrim.runtime.pairing import Pair, pair_modules, pair_signatures
-from tftrim.runtime.result import Verification
-from tftrim.runtime.runtime import ModelFile, Runtime
+from tftrim.runtime.child import ModelFile, Runtime
+from tftrim.runtime.inputs.feeds import FeedSource, assign_feed, read_feed
 from tftrim.runtime.safety import refuse_outside_ops
-from tftrim.runtime.trial import Inputs, Original, Trial
+from tftrim.runtime.verification.comparison import Output
+from tftrim.runtime.verification.pairing import Pair, pair_modules, pair_signatures
+from tftrim.runtime.verification.result import Verification
+from tftrim.runtime.verification.trial import Inputs, Original, Trial
 
 Narrowing = Callable[[Module], tuple[Mapping[str, Shape], Mapping[str, Tensor]]]
 """Gives the shapes and values to which the user narrowed a module's tensors, by name."""

@@ -15,8 +15,8 @@ from tftrim.core.tensors import Array, Tensor, as_tensor, dtypes
 from tftrim.formats.saved_model.layout import ASSETS
 from tftrim.ir import Module, Signature, Value
 from tftrim.ir.lookup import find_value
-from tftrim.runtime.sampling import Attempt, Sampler
-from tftrim.runtime.sizing import Layout, Sizer
+from tftrim.runtime.inputs.sampling import Attempt, Sampler
+from tftrim.runtime.inputs.sizing import Layout, Sizer
 
 _PLAIN_WORDS = (b"the", b"a", b"of", b"good", b"Model", b"7", b"x = f(y);")
 _WORDS_PER_SOURCE = 20

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from tftrim.core.tensors import Tensor
-from tftrim.runtime.comparison import (
+from tftrim.runtime.verification.comparison import (
     Difference,
     Output,
     Status,
@@ -16,7 +16,7 @@ from tftrim.runtime.comparison import (
     is_inexact,
     why_uninformative,
 )
-from tftrim.runtime.reference import Answer, Call
+from tftrim.runtime.verification.reference import Answer, Call
 
 _MAX_WIDENING = 10
 _NOISE_MARGIN = 8

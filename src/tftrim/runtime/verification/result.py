@@ -6,7 +6,7 @@ import math
 from typing import Any, Literal, NamedTuple
 
 from tftrim.core.errors import listed
-from tftrim.runtime.comparison import Output
+from tftrim.runtime.verification.comparison import Output
 
 
 class Timing(NamedTuple):

@@ -13,8 +13,8 @@ import numpy as np
 
 from tftrim.core.tensors import Array, dtypes
 from tftrim.ir import Module, Value
-from tftrim.runtime import records
-from tftrim.runtime.uses import Flow, index_limit
+from tftrim.runtime.inputs import records
+from tftrim.runtime.inputs.uses import Flow, index_limit
 
 _FLOAT_RANGES = ((-1.0, 1.0), (0.0, 1.0), (-3.0, 3.0), (0.5, 2.0), (0.0, 255.0), (0.0, 0.01))
 _INTEGER_RANGES = ((0, 10), (1, 4), (0, 2), (1, 2))

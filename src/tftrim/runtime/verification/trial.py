@@ -13,14 +13,14 @@ from tftrim.core.errors import ModelError
 from tftrim.core.tensors import Tensor
 from tftrim.ir import Module, Signature, ancestors
 from tftrim.ir.lookup import canonical_name, find_value
-from tftrim.runtime.comparison import Output, default_tolerance, nudge
-from tftrim.runtime.generation import Generator, known_words
-from tftrim.runtime.judging import Judge
-from tftrim.runtime.pairing import Pair
-from tftrim.runtime.reference import Answer, Feed, Plan, record_calls, replay, request_for
-from tftrim.runtime.result import Timing
-from tftrim.runtime.runtime import ModelFile, RunError, Runtime
-from tftrim.runtime.warmup import warmup_requests
+from tftrim.runtime.child import ModelFile, RunError, Runtime
+from tftrim.runtime.inputs.generation import Generator, known_words
+from tftrim.runtime.inputs.warmup import warmup_requests
+from tftrim.runtime.verification.comparison import Output, default_tolerance, nudge
+from tftrim.runtime.verification.judging import Judge
+from tftrim.runtime.verification.pairing import Pair
+from tftrim.runtime.verification.reference import Answer, Feed, Plan, record_calls, replay, request_for
+from tftrim.runtime.verification.result import Timing
 
 _RERUNS = 2
 _OTHER_RELEASE = "if it is too new for this TensorFlow, name an interpreter that runs it with --before-python"

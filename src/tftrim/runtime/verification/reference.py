@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeAlias
 from tftrim.core.tensors import Tensor
 from tftrim.ir import Signature
 from tftrim.ir.lookup import canonical_name
-from tftrim.runtime.comparison import is_all_nan, why_uninformative
-from tftrim.runtime.runtime import CrashError, ModelFile, Request, RunError, Runtime
-from tftrim.runtime.sampling import Attempt
+from tftrim.runtime.child import CrashError, ModelFile, Request, RunError, Runtime
+from tftrim.runtime.inputs.sampling import Attempt
+from tftrim.runtime.verification.comparison import is_all_nan, why_uninformative
 
 Feed: TypeAlias = Mapping[str, Tensor]
 """By the keys of a signature."""

@@ -1,0 +1,1 @@
+"""Run two models as they are served, and compare their answers."""
