@@ -8,7 +8,7 @@ from cases import Case
 from serving import Serving, serve_in_turns
 
 import tftrim
-from tftrim.formats.saved_model import variables
+from tftrim.transforms.lower import variables
 
 THRESHOLDS = {"16 KiB": 16 << 10, "256 KiB": 256 << 10, "1 MiB": 1 << 20, "Never": 1 << 40}
 

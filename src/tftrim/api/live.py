@@ -101,7 +101,7 @@ def _captured_value(tf: Any, graph: Any, capture: Any) -> Tensor:
 
 def _freeze(module: Module, variables: Mapping[Node, Tensor]) -> list[Node]:
     """Make them variables that a checkpoint restores, and freeze those as usual. Gives the ones that cannot be."""
-    from tftrim.formats.saved_model.restoring import assignment
+    from tftrim.ir.resources import assignment
     from tftrim.rewrite import Job, Journal, Scope, Settings
     from tftrim.transforms.state.freeze import freeze_variables
 

@@ -72,7 +72,16 @@ def upkeep_nodes(graph: Graph) -> set[Node]:
     return set(ancestors(found, lambda node: node.successors))
 
 
+def assignment(graph: Graph, variable: Node, value: Value) -> Node:
+    """A node, in no graph, that sets a variable of either kind."""
+    op = "AssignVariableOp" if variable.op == "VarHandleOp" else "Assign"
+    return graph.make(f"{variable.name}/Assign", op, [variable.output, value])
+
+
+def is_plain_assignment(restorer: Node) -> bool:
+    return restorer.op in ASSIGN_OPS and not restorer.controls
+
+
 def restored_value(restorer: Node) -> Tensor | None:
     """The tensor that a variable holds after loading, if one plain assignment puts it there."""
-    is_plain = restorer.op in ASSIGN_OPS and not restorer.controls
-    return restorer.inputs[1].node.tensor if is_plain else None
+    return restorer.inputs[1].node.tensor if is_plain_assignment(restorer) else None

@@ -10,11 +10,19 @@ from tftrim.core import proto
 from tftrim.core.errors import InputError, ModelError
 from tftrim.core.tensors import Tensor
 from tftrim.formats.messages import read_as
-from tftrim.formats.saved_model.restoring import assignment, trace_restore
+from tftrim.formats.saved_model.restoring import trace_restore
 from tftrim.ir import Module, Node, ancestors
 from tftrim.ir.graph import clone
 from tftrim.ir.lookup import find_node, split_name
-from tftrim.ir.resources import ASSIGN_OPS, READ_OPS, VARIABLE_OPS, needed_resources, resource_of, takes_handle
+from tftrim.ir.resources import (
+    ASSIGN_OPS,
+    READ_OPS,
+    VARIABLE_OPS,
+    assignment,
+    needed_resources,
+    resource_of,
+    takes_handle,
+)
 from tftrim.old_tools.draft import Draft, Outcome, refuse_overwriting
 from tftrim.rewrite import Job, Journal, Settings
 from tftrim.rewrite.prune import prune_functions

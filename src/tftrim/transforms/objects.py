@@ -12,7 +12,7 @@ from tftrim.transforms.rounds import optimize_graph
 
 _GRADIENT_OPS = ("StopGradient", "PreventGradient", "IdentityN")
 """They do nothing going forward, and are there for the gradient."""
-_STRUCTURAL_GROUPS = ("control-flow", "state")
+_STRUCTURAL_GROUPS = ("control-flow", "state", "checkpoint")
 
 
 def within_functions(settings: Settings) -> Settings:

@@ -17,9 +17,11 @@ from support.saved_models import (
     ops_in,
     save_v1,
     saved_shapes,
+    session_loader,
     v1_session,
 )
-from tftrim.formats.saved_model import variables
+from tftrim.report.summary import FREE_OPS
+from tftrim.transforms.lower import variables
 
 X = np.float32([1, 2, 3])
 SPEC = tf.TensorSpec([None], name="x")
@@ -40,8 +42,11 @@ def optimized(original, **options):
     output, again = original.with_name("out"), original.with_name("again")
     tftrim.optimize(original, **options).save(output)
     tftrim.optimize(output).save(again)
-    for first, second in zip(meta_graphs(output), meta_graphs(again), strict=True):
-        assert Counter(node.op for node in first.graph_def.node) == Counter(node.op for node in second.graph_def.node)
+    counts = [
+        [Counter(node.op for node in each.graph_def.node if node.op not in FREE_OPS) for each in meta_graphs(folder)]
+        for folder in (output, again)
+    ]
+    assert counts[0] == counts[1]
     return output
 
 
@@ -192,7 +197,18 @@ def in_loop(gather, ids):
     return tf.while_loop(lambda i, _: i < tf.size(ids), step, (0, gather(ids)))[1]
 
 
-@pytest.mark.parametrize("place", [lambda gather, ids: gather(ids), in_loop], ids=["top", "loop"])
+def in_branch_of_loop(gather, ids):
+    return in_loop(lambda at: tf.cond(at[0] > 9, lambda: gather(at), lambda: tf.zeros([tf.size(at), 2])), ids)
+
+
+def compiled(gather, ids):
+    return tf.function(gather, jit_compile=True, autograph=False)(ids)
+
+
+PLACES = {"top": lambda gather, ids: gather(ids), "loop": in_loop, "branch": in_branch_of_loop, "compiled": compiled}
+
+
+@pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)
 @pytest.mark.parametrize("source", ["variable", "constant", "frames"])
 def test_large_weights_lie_in_the_checkpoint(source, place, tmp_path):
     def serve(ids):
@@ -209,6 +225,11 @@ def test_large_weights_lie_in_the_checkpoint(source, place, tmp_path):
     assert_serves_alike(original, output, LOOKUPS)
     assert saved_shapes(output) == [[ROWS, 2]]
     assert (output / "saved_model.pb").stat().st_size < 50_000
+    if source != "frames":  # those need a graph of TensorFlow 1
+        loaded = tf.saved_model.load(str(output))
+        tf.saved_model.save(loaded, str(tmp_path / "saved again"), loaded.signatures["serving_default"])
+        with session_loader(original) as call:
+            assert_answers(tmp_path / "saved again", LOOKUPS, [call(*LOOKUPS[0])], loaders=[session_loader])
 
 
 def test_small_weights_leave_the_graph_when_there_are_too_many(tmp_path, monkeypatch):

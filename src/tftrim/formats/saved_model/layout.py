@@ -23,9 +23,6 @@ TABLE_COLLECTION = "table_initializer"
 ASSET_COLLECTION = "saved_model_assets"
 VARIABLE_COLLECTION = "variables"
 
-MIN_VARIABLE_BYTES = 256 << 10
-"""A smaller weight stays a Const. The measurements behind this are in docs/saved-models.md."""
-
 
 def default_first(keys: Iterable[str]) -> list[str]:
     """Signatures in the order in which they are shown."""

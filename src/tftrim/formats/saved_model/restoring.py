@@ -12,11 +12,11 @@ from tftrim.core.errors import InputError
 from tftrim.core.tensors import dtypes
 from tftrim.formats.saved_model.layout import VARIABLE_COLLECTION
 from tftrim.formats.saved_model.weights import Weights
-from tftrim.ir import Graph, Module, Node, Value, ancestors, topological_order
+from tftrim.ir import Module, Node, Value, ancestors, topological_order
 from tftrim.ir.graph import clone
 from tftrim.ir.lookup import find_node, find_value, split_name
 from tftrim.ir.node import PARAMETER
-from tftrim.ir.resources import VARIABLE_OPS, Resource, is_handle, resource_of, restored_value
+from tftrim.ir.resources import VARIABLE_OPS, Resource, assignment, is_handle, resource_of, restored_value
 
 _RESTORE_OPS = ("RestoreV2", "RestoreSlice", "Restore")
 _MAX_CALL_DEPTH = 32
@@ -112,12 +112,6 @@ def match_names(module: Module, weights: Weights) -> dict[Resource, Node]:
             if resource not in restorers or restored_value(restorers[resource]) is None:
                 restorers[resource] = restorer
     return restorers
-
-
-def assignment(graph: Graph, variable: Node, value: Value) -> Node:
-    """A node, in no graph, that sets a variable of either kind."""
-    op = "AssignVariableOp" if variable.op == "VarHandleOp" else "Assign"
-    return graph.make(f"{variable.name}/Assign", op, [variable.output, value])
 
 
 def _listed_variables(module: Module) -> Mapping[str, tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Decide which tensors go into the checkpoint, and add the ops that restore them."""
+"""The tensors of the written checkpoint, and the ops that restore them."""
 
 from __future__ import annotations
 
@@ -8,16 +8,11 @@ from tftrim.core import proto
 from tftrim.core.dims import Shape
 from tftrim.core.errors import InputError
 from tftrim.core.tensors import Tensor, as_tensor, dtypes
-from tftrim.formats.saved_model.layout import MIN_VARIABLE_BYTES, VARIABLE_COLLECTION
-from tftrim.formats.saved_model.restoring import assignment
+from tftrim.formats.saved_model.layout import VARIABLE_COLLECTION
 from tftrim.ir import Module, Node, Value, ancestors
 from tftrim.ir.graph import clone
-from tftrim.ir.node import ENTER_OPS
 from tftrim.ir.resources import describe_resource, needed_resources, resource_of
 from tftrim.targets.releases import Release
-
-MAX_CONST_BYTES = 256 << 20
-"""If the smaller weights together exceed this, the largest of them become variables too."""
 
 
 class Bundle:
@@ -42,44 +37,6 @@ def _unused(stem: str, taken: Collection[str]) -> str:
     while not name or name in taken:
         name, count = f"{stem or 'variable'}_{count}", count + 1
     return name
-
-
-def store_large_constants(module: Module) -> None:
-    """Turn large Consts into reads of variables, which TensorFlow loads without parsing or copying them."""
-    functions = module.library.functions
-    bodies = module.library.reachable(module.graph.nodes)
-    graphs = [module.graph, *(body for each, body in bodies.items() if not functions[each.name].is_polymorphic)]
-    constants = [(graph, node, node.tensor) for graph in graphs for node in graph.nodes if _can_be_variable(node)]
-    weights = sorted([(g, node, t) for g, node, t in constants if t], key=lambda each: -each[2].stored_bytes)
-    remaining = sum(tensor.stored_bytes for _, _, tensor in weights)
-    names = {resource.name: None for resource in (*needed_resources(module), *module.restorers)}
-    has_frames = any(node.op in ENTER_OPS for graph in graphs for node in graph.nodes)
-    for graph, node, tensor in weights:
-        if tensor.stored_bytes < MIN_VARIABLE_BYTES and remaining <= MAX_CONST_BYTES:
-            break
-        remaining -= tensor.stored_bytes
-        names[name := _unused(node.name, names)] = None
-        variable = graph.make(f"{node.name}/variable", "VarHandleOp", (), node.device, **_variable_attrs(name, tensor))
-        resource = resource_of(variable)
-        assert resource is not None
-        source = graph.make_const(name, tensor).output
-        module.restorers[resource] = assignment(graph, clone(variable, variable.name), source)
-        # Inside a loop, only its control edges place a node in the loop's frame.
-        variable.controls = node.controls if has_frames else ()
-        graph.recast(node, "ReadVariableOp", [graph.add(variable).output], dtype=tensor.dtype)
-
-
-def _variable_attrs(name: str, tensor: Tensor) -> dict[str, object]:
-    return {"shared_name": name, "dtype": tensor.dtype, "shape": Shape(tensor.shape)}
-
-
-def _can_be_variable(node: Node) -> bool:
-    tensor = node.tensor
-    if tensor is None or node.output.is_fed or not tensor.is_readable or tensor.size < 2:
-        return False
-    dtype = tensor.dtype
-    is_plain = dtype.is_float or dtype.is_integer or dtype.is_complex or dtype is dtypes.bool_
-    return is_plain and tensor.stored_bytes == tensor.nbytes
 
 
 class RestoreOp:

@@ -17,7 +17,7 @@ from tftrim.formats.saved_model.biases import separate_biases
 from tftrim.formats.saved_model.loading import serving_copy
 from tftrim.formats.saved_model.reader import asset_files, init_ops
 from tftrim.formats.saved_model.signatures import write_signatures
-from tftrim.formats.saved_model.variables import Bundle, RestoreOp, store_large_constants
+from tftrim.formats.saved_model.variables import Bundle, RestoreOp
 from tftrim.ir import Module
 from tftrim.ir.module import LOADING
 from tftrim.ir.resources import needed_resources
@@ -66,7 +66,6 @@ def _write_for_serving(
     else:
         meta_graph.meta_info_def.CopyFrom(module.meta_graph.meta_info_def)
     write_signatures(module, meta_graph)
-    store_large_constants(module)
     has_state = not module.restorers.keys().isdisjoint(needed_resources(module))
     restore_op = RestoreOp(module, bundle, target.release) if has_state else None
     write_graph_def(module, meta_graph.graph_def, splices)

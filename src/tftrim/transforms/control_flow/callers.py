@@ -114,16 +114,15 @@ class Caller:
         call.frame, call.guards, call.order = node.frame, node.guards, node.order
         graph.substitute(node, call)
 
-    def add_invariant(self, value: Value) -> Value:
-        """Hand one more value to every turn of a loop. Gives it as the body sees it."""
-        body, condition = self.bodies
-        taken = {*body.result_names, *(node.name for graph in (body, condition) for node in graph.nodes)}
-        name = next(name for i in range(len(taken) + 1) if {name := f"invariant_{i}", f"{name}_out"}.isdisjoint(taken))
-        condition.add_parameter(name, value.dtype)
-        inner = body.add_parameter(name, value.dtype)
-        body.set_results([*body.results, inner], [*body.result_names, f"{name}_out"])
-        everything = range(len(self.node.inputs))
-        self._rebuild(everything, everything, [value])
+    def add_argument(self, value: Value) -> list[Value]:
+        """Hand one more value to the functions, in a loop to every turn. Gives it as each of `bodies` sees it."""
+        bodies, node = self.bodies, self.node
+        taken = {name for body in bodies for name in (*body.result_names, *(each.name for each in body.nodes))}
+        name = next(name for i in range(len(taken) + 1) if {name := f"argument_{i}", f"{name}_out"}.isdisjoint(taken))
+        inner = [body.add_parameter(name, value.dtype) for body in bodies]
+        if self.is_loop:
+            bodies[0].set_results([*bodies[0].results, inner[0]], [*bodies[0].result_names, f"{name}_out"])
+        self._rebuild(range(len(node.inputs)), range(len(node.outputs)), [value])
         return inner
 
     def _rebuild(self, ports: Sequence[int], results: Sequence[int], added: Sequence[Value] = ()) -> None:
@@ -148,7 +147,8 @@ class Caller:
         if not self.is_loop:
             attrs["Tout"] = tuple(node.attr("Tout")[port] for port in results)
         if (shapes := attrs.pop("output_shapes", None)) and len(shapes) == len(node.outputs):
-            attrs["output_shapes"] = (*(shapes[port] for port in results), *(_static_part(v.shape) for v in added))
+            passed = [_static_part(value.shape) for value in added if self.is_loop]
+            attrs["output_shapes"] = (*(shapes[port] for port in results), *passed)
         if isinstance(read_only := attrs.get("_read_only_resource_inputs"), tuple):
             attrs["_read_only_resource_inputs"] = tuple(new for new, port in enumerate(ports) if port in read_only)
         return Attrs(attrs)

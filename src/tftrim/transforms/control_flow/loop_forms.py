@@ -107,7 +107,7 @@ class WhileLoop(Loop):
         return self._outside.get(value)
 
     def bring_in(self, value: Value) -> Value:
-        inner = self.caller.add_invariant(value)
+        inner = self.caller.add_argument(value)[0]
         self._read()
         return inner
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tftrim.core.tensors import dtypes
-from tftrim.formats.saved_model.layout import MIN_VARIABLE_BYTES
 from tftrim.ir import Node
 from tftrim.rewrite.operands import ADD_OPS
+from tftrim.transforms.lower.variables import MIN_VARIABLE_BYTES
 
 
 def needs_constant_to_fuse(node: Node) -> bool:

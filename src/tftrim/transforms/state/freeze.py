@@ -7,7 +7,7 @@ from typing import Any
 
 from tftrim.core.dims import Shape
 from tftrim.core.ops import Attrs, FunctionRef
-from tftrim.core.tensors import DType, Tensor, as_tensor
+from tftrim.core.tensors import DType, as_tensor
 from tftrim.ir import Effect, Graph, Library, Node, Value, ancestors
 from tftrim.ir.module import LOADING
 from tftrim.ir.node import CALLER_OPS, ENTER_OPS
@@ -15,13 +15,14 @@ from tftrim.ir.resources import (
     ASSIGN_OPS,
     VARIABLE_OPS,
     Resource,
+    is_plain_assignment,
     needed_resources,
     resource_of,
-    restored_value,
     takes_handle,
 )
 from tftrim.rewrite import Scope, Stage, graph_pass
 from tftrim.transforms.state.handle_flow import PROBE_OPS, RELAY_OPS, HandleFlow, first_argument
+from tftrim.views.stored_weights import Weight, weight_of
 
 _HANDLE_ATTRS = ("_output_shapes", "_handle_dtypes", "_handle_shapes", "_read_only_resource_inputs")
 _FILL_OPS = ASSIGN_OPS | {
@@ -44,18 +45,18 @@ def freeze_variables(scope: Scope) -> None:
         for reference, body in module.library.reachable(module.graph.nodes).items()
         if module.library.functions[reference.name].is_polymorphic
     ]
-    frozen: dict[Resource, Tensor] = {}
+    frozen: dict[Resource, Weight] = {}
     for resource, places in needed.items():
         restorer = module.restorers.get(resource) if resource.op in VARIABLE_OPS else None
-        tensor = restored_value(restorer) if restorer else None
-        if tensor is None or not tensor.is_readable:
+        weight = weight_of(restorer.inputs[1].node) if restorer and is_plain_assignment(restorer) else None
+        if weight is None:
             continue
         is_constant = all(
-            graph not in fixed and node.attr("dtype") is tensor.dtype and flow.is_only_read(node.output, tensor.dtype)
+            graph not in fixed and node.attr("dtype") is weight.dtype and flow.is_only_read(node.output, weight.dtype)
             for graph, node in places
         )
         if is_constant and all(scope.record(node, node) for _, node in places):
-            frozen[resource] = tensor
+            frozen[resource] = weight
     freezer = _Freezer(module.library, flow, frozen)
     for graph in dict.fromkeys(graph for resource in frozen for graph, _ in needed[resource]):
         freezer.freeze(graph, {})
@@ -65,7 +66,7 @@ def freeze_variables(scope: Scope) -> None:
 class _Freezer:
     """Wherever a frozen variable's handle went, its value goes instead."""
 
-    def __init__(self, library: Library, flow: HandleFlow, frozen: Mapping[Resource, Tensor]) -> None:
+    def __init__(self, library: Library, flow: HandleFlow, frozen: Mapping[Resource, Weight]) -> None:
         self._library = library
         self._flow = flow
         self._frozen = frozen
@@ -75,7 +76,7 @@ class _Freezer:
         """`arguments` are the parameters that now receive a value, with its type."""
         resources = {node: resource for node in graph.nodes if (resource := resource_of(node))}
         variables = {node: self._frozen[resource] for node, resource in resources.items() if resource in self._frozen}
-        sources = {node.output: tensor.dtype for node, tensor in variables.items()}
+        sources = {node.output: weight.dtype for node, weight in variables.items()}
         sources |= {graph.parameters[index].output: dtype for index, dtype in arguments.items()}
         carriers = {
             value: dtype for source, dtype in sources.items() for value in self._flow.carriers(source, dtype) or ()
@@ -84,9 +85,8 @@ class _Freezer:
         users.pop(graph.sink, None)
         for value, dtype in carriers.items():
             value.dtype = dtype
-        for node, tensor in variables.items():
-            graph.recast(node, "Const", dtype=tensor.dtype)
-            node.tensor = tensor
+        for node, weight in variables.items():
+            _become(graph, node, weight)
         for parameter in (graph.parameters[index] for index in arguments):
             parameter.operator = graph.ops.operator(parameter.op, parameter.attrs.without(*_HANDLE_ATTRS))
         has_frames = any(node.op in ENTER_OPS for node in graph.nodes)
@@ -127,6 +127,16 @@ class _Freezer:
             self._forks[key] = FunctionRef(function.name)
             self.freeze(function.body, arguments)
         return self._forks[key]
+
+
+def _become(graph: Graph, variable: Node, weight: Weight) -> None:
+    """A weight of fewer bits keeps the ops that widen it."""
+    last = weight.detached().node
+    for step in [step for step in ancestors([last]) if step is not last]:
+        step.name, step.device = f"{variable.name}/{step.op}", variable.device
+        graph.add_controls(graph.add(step), variable.controls)
+    graph.recast(variable, last.op, last.inputs, **{k: v for k, v in last.attrs.items() if not k.startswith("_")})
+    variable.tensor = last.tensor
 
 
 def _retype_relay(graph: Graph, node: Node) -> None:

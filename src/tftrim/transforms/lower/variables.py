@@ -1,0 +1,167 @@
+"""Move large weights into a SavedModel's checkpoint, from which TensorFlow loads them without parsing or copying.
+
+Each variable is made and read in the top-level graph, and its value is handed to the loop, branch or function that
+uses it. XLA, the converters and a second export cannot cope with a variable that is made anywhere else.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable
+from functools import partial
+
+from tftrim.analysis.effects import MAX_CALL_DEPTH
+from tftrim.core.dims import Shape
+from tftrim.core.tensors import dtypes
+from tftrim.ir import Fact, Graph, Node, Value
+from tftrim.ir.graph import clone
+from tftrim.ir.node import ENTER_OPS
+from tftrim.ir.resources import assignment, needed_resources, resource_of
+from tftrim.rewrite import Job, Scope, Stage, graph_pass
+from tftrim.rewrite.prune import prune_functions, tidy
+from tftrim.targets import Container, Target
+from tftrim.transforms.control_flow.callers import Caller, find_callers
+from tftrim.views.stored_weights import Weight, weight_of
+
+MIN_VARIABLE_BYTES = 256 << 10
+"""A smaller weight stays a Const. The measurements behind this are in docs/benchmarks.md."""
+MAX_CONST_BYTES = 256 << 20
+"""If the smaller weights together exceed this, the largest of them become variables too."""
+
+_CLUSTER_ATTRS = ("_xla_compile_id", "_tpu_replicate")
+
+Supply = Callable[[Weight], Value]
+"""Gives a weight's value in one graph, outside all of its frames."""
+
+
+def has_checkpoint(target: Target) -> bool:
+    return target.container is Container.SAVED_MODEL
+
+
+@graph_pass(Stage.FIT, when=has_checkpoint, required=True)
+def store_large_constants(scope: Scope) -> None:
+    """In a SavedModel, a large constant -> a variable. One that is stored in fewer bits is widened once, at load."""
+    module = scope.job.module
+    graphs = [module.graph, *module.library.reachable(module.graph.nodes).values()]
+    store_in_variables(scope, _largest([weight for graph in graphs for weight in _weights(graph)]))
+
+
+def store_in_variables(scope: Scope, nodes: Collection[Node]) -> None:
+    """Let these constants, of any graph of the module, be read from the checkpoint wherever that is possible."""
+    if nodes:
+        _Mover(scope, set(nodes)).move(scope.graph, _Variables(scope.job).read, 0)
+        prune_functions(scope.job.module)
+
+
+def _weights(graph: Graph) -> list[Weight]:
+    """Without those that are only widened further."""
+    found = {node: weight for node in graph.nodes if (weight := weight_of(node)) and _can_be_variable(weight)}
+    return [weight for node, weight in found.items() if not all(user in found for user in node.output.consumers)]
+
+
+def _largest(weights: list[Weight]) -> list[Node]:
+    remaining, chosen = sum(weight.nbytes for weight in weights), []
+    for weight in sorted(weights, key=lambda each: -each.nbytes):
+        if weight.nbytes < MIN_VARIABLE_BYTES and remaining <= MAX_CONST_BYTES:
+            break
+        remaining -= weight.nbytes
+        chosen.append(weight.node)
+    return chosen
+
+
+def _can_be_variable(weight: Weight) -> bool:
+    dtype, stored = weight.dtype, weight.stored
+    is_plain = dtype.is_float or dtype.is_integer or dtype.is_complex or dtype is dtypes.bool_
+    is_clustered = any(name in weight.node.attrs for name in _CLUSTER_ATTRS)
+    return is_plain and not is_clustered and stored.size > 1 and stored.stored_bytes == stored.nbytes
+
+
+class _Variables:
+    def __init__(self, job: Job) -> None:
+        self._module = job.module
+        self._names = {resource.name for resource in (*needed_resources(job.module), *job.module.restorers)}
+        self._reads: dict[Hashable, tuple[Weight, Value]] = {}
+
+    def read(self, weight: Weight) -> Value:
+        """Equal weights share a variable."""
+        known = self._reads.get(weight.stored.fingerprint)
+        if known is None or not known[0].same_as(weight):
+            source = weight.detached()
+            known = self._reads[weight.stored.fingerprint] = (
+                weight._replace(node=source.node),
+                self._add(weight, source),
+            )
+        return known[1]
+
+    def _add(self, weight: Weight, source: Value) -> Value:
+        graph, name, device = self._module.graph, weight.node.name, weight.node.device
+        while name in self._names:
+            name = f"{weight.node.name}_{len(self._names)}" if name == weight.node.name else f"{name}_"
+        self._names.add(name)
+        attrs = {"shared_name": name, "dtype": weight.dtype, "shape": Shape(weight.stored.shape)}
+        variable = graph.add(graph.make(f"{name}/variable", "VarHandleOp", (), device, **attrs))
+        resource = resource_of(variable)
+        assert resource is not None
+        self._module.restorers[resource] = assignment(graph, clone(variable, variable.name), source)
+        value = graph.add(graph.make(weight.node.name, "ReadVariableOp", [variable.output], device, dtype=weight.dtype))
+        value.output.fact = Fact(Shape(weight.stored.shape))
+        return value.output
+
+
+class _Mover:
+    def __init__(self, scope: Scope, chosen: set[Node]) -> None:
+        self._top = scope
+        self._chosen = chosen
+
+    def move(self, graph: Graph, supply: Supply, depth: int) -> None:
+        scope = Scope(self._top.job, graph)
+        scope.step = self._top.step
+        has_inner = depth < MAX_CALL_DEPTH and self._is_used_below(graph.nodes, scope)
+        enters = [node for node in graph.nodes if node.op in ENTER_OPS]
+        if has_inner or enters:
+            scope.effects.mark(graph)
+            scope.analyze()
+        frames = {node.frame: node for node in enters}
+        for node in [node for node in graph.nodes if self._is_chosen(node)]:
+            if (weight := weight_of(node)) and scope.record(node, node):
+                _replace(graph, weight, supply(weight), frames)
+        for caller in find_callers(scope) if has_inner else ():
+            if self._is_used_below([caller.node], scope) and caller.claim():
+                for index, body in enumerate(caller.bodies):
+                    self.move(body, partial(_passed, caller, index, supply, frames), depth + 1)
+        tidy(scope)
+
+    def _is_chosen(self, node: Node) -> bool:
+        """The nodes of a function that was copied for one caller count too."""
+        return node in self._chosen or node.origin in self._chosen
+
+    def _is_used_below(self, nodes: Collection[Node], scope: Scope) -> bool:
+        return any(self._is_chosen(node) for body in scope.library.reachable(nodes).values() for node in body.nodes)
+
+
+def _passed(caller: Caller, body: int, supply: Supply, frames: dict[str, Node], weight: Weight) -> Value:
+    return caller.add_argument(_entered(caller.scope.graph, supply(weight), caller.node, frames))[body]
+
+
+def _entered(graph: Graph, value: Value, user: Node, frames: dict[str, Node]) -> Value:
+    """The value as the user's loop of TensorFlow 1 sees it. `frames` holds an Enter of each."""
+    path = []
+    while enter := frames.get(user.frame):
+        path.append(enter)
+        user = enter.inputs[0].node
+    for enter in reversed(path):
+        attrs = {name: enter.attr(name) for name in ("frame_name", "parallel_iterations")}
+        inner = graph.add(graph.make(f"{value.node.name}/Enter", "Enter", [value], is_constant=True, **attrs)).output
+        inner.fact, value = value.fact, inner
+    return value
+
+
+def _replace(graph: Graph, weight: Weight, value: Value, frames: dict[str, Node]) -> None:
+    """A node with control edges stays, since they may be all that ties it to a branch or a loop."""
+    node = weight.node
+    graph.set_controls(node, [control for step in weight.steps for control in step.controls])
+    if not (node.controls or node.control_users or node.is_pinned):
+        graph.replace_uses(node.output, _entered(graph, value, node, frames))
+    elif graph.is_body:
+        graph.recast(node, "Identity", [_entered(graph, value, node, frames)])
+    else:
+        graph.recast(node, "ReadVariableOp", [_entered(graph, value.node.inputs[0], node, frames)], dtype=weight.dtype)
