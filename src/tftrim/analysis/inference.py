@@ -206,6 +206,9 @@ class Sweep(Context):
     def new_size(self, node: Node, index: int, at_most: Dim | None) -> Dim:
         return self._sizes.new(node, self._memory, index, at_most)
 
+    def stays_below(self, size: Expr, limit: int) -> bool:
+        return self._sizes.magnitudes.stays_below(size, limit)
+
     def _learns_from(self, node: Node) -> bool:
         return self._is_learning and node in self._sure_nodes
 

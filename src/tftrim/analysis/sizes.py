@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from tftrim.core.dims import Dim, Expr, Shape, exact_quotient, substitute, symbol
+from tftrim.core.dims.magnitudes import Magnitudes
 from tftrim.ir import Fact, Node
 
 MAX_EXPRESSION_SIZE = 100
@@ -30,6 +31,7 @@ class Sizes:
         """The node at which each unknown size appeared."""
         self.copies: dict[Expr, Expr] = {}
         """For a size that a call gives, the size in the function's body that it stands for."""
+        self.magnitudes = Magnitudes()
 
     def new(self, node: Node, memory: dict[Hashable, Expr] | None, key: Hashable, at_most: Dim | None = None) -> Expr:
         """A new symbol, or with a `memory` the one that an earlier pass over a loop gave to the same size."""
@@ -48,7 +50,9 @@ class Sizes:
         for dim in dims:
             if not is_usable(dim):
                 named = [d if is_usable(d) else self.new(node, memory, (port, axis)) for axis, d in enumerate(dims)]
-                return fact._replace(shape=Shape(named))
+                fact = fact._replace(shape=Shape(named))
+                break
+        self.magnitudes.note(fact.shape)
         return fact
 
     def equate(self, node: Node, a: Dim, b: Dim, what: str) -> None:

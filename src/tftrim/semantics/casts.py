@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from tftrim.core.dims import Shape, bounds, equal
+from tftrim.core.dims import Shape, equal
 from tftrim.core.tensors import Array, DType, dtypes
 from tftrim.ir import Content
 from tftrim.semantics.arithmetic import widened
 from tftrim.semantics.registry import kernel, shape_fn, values_fn
-from tftrim.semantics.symbolic_arithmetic import negated, unless_it_wraps
+from tftrim.semantics.symbolic_arithmetic import negated
 from tftrim.semantics.tracking import Element, agreed
 from tftrim.semantics.view import OpView
 
@@ -45,11 +45,7 @@ def _cast_element(op: OpView, element: Element) -> Element:
     target = op.output_dtype()
     if target is dtypes.bool_:
         return negated(equal(element, 0))
-    if element is None or target.itemsize >= op.dtype().itemsize:
-        return element
-    limit = 1 << 8 * target.itemsize - 1
-    low, high = bounds(element)
-    return element if -limit <= low <= high < limit else unless_it_wraps(element, target)
+    return element if target.itemsize >= op.dtype().itemsize else op.unless_it_wraps(element)
 
 
 @shape_fn("Bitcast")

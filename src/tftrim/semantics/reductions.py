@@ -10,7 +10,7 @@ from tftrim.core.tensors import Array, DType
 from tftrim.ir import Content
 from tftrim.semantics.arithmetic import is_integral
 from tftrim.semantics.registry import flops_fn, kernel, shape_fn, values_fn
-from tftrim.semantics.symbolic_arithmetic import both, either, unless_it_wraps
+from tftrim.semantics.symbolic_arithmetic import both, either
 from tftrim.semantics.tracking import Element, element_array, if_known, length, total
 from tftrim.semantics.view import OpView
 
@@ -103,7 +103,7 @@ def reduced_values(op: OpView) -> list[Content] | None:
     axes = sorted({axis % x.ndim for axis in listed})
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     rows = x.transpose(kept + axes).reshape(np.prod([x.shape[axis] for axis in kept], dtype=int), -1).tolist()
-    return [tuple(unless_it_wraps(_SYMBOLIC[op.name](row), op.output_dtype()) for row in rows)]
+    return [tuple(op.unless_it_wraps(_SYMBOLIC[op.name](row)) for row in rows)]
 
 
 @shape_fn("ArgMax", "ArgMin")

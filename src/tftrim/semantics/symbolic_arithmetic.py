@@ -6,16 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from tftrim.core.dims import Dim, equal, less, less_equal, maximum, minimum, product
-from tftrim.core.dims.polynomial import terms_of
-from tftrim.core.tensors import Array, DType
+from tftrim.core.tensors import Array
 from tftrim.ir import Content
 from tftrim.semantics.arithmetic import aligned_condition
 from tftrim.semantics.registry import values_fn
 from tftrim.semantics.tracking import Element, element_array, if_known
 from tftrim.semantics.view import OpView
-
-_HEADROOM_BITS = 6
-"""Sizes are taken to fit their type. An expression with a coefficient this close to the limit may well wrap."""
 
 _MAX_EXPONENT = 4
 
@@ -30,13 +26,6 @@ def both(*truths: Element) -> bool | None:
 
 def either(*truths: Element) -> bool | None:
     return True if 1 in truths else None if None in truths else False
-
-
-def unless_it_wraps(element: Element, dtype: DType) -> Element:
-    if element is None or isinstance(element, int):
-        return element
-    limit = 1 << 8 * dtype.itemsize - _HEADROOM_BITS
-    return element if all(abs(coefficient) < limit for _, coefficient in terms_of(element)) else None
 
 
 def _truncated_quotient(a: Dim, b: Dim) -> Element:
@@ -109,7 +98,7 @@ def elementwise_values(op: OpView) -> list[Content] | None:
     rows = zip(*[operand.flat for operand in operands])
     if op.name in _ON_ANY:
         return [tuple(_ON_ANY[op.name](*row) for row in rows)]
-    return [tuple(unless_it_wraps(if_known(_ON_KNOWN[op.name], *row), op.output_dtype()) for row in rows)]
+    return [tuple(op.unless_it_wraps(if_known(_ON_KNOWN[op.name], *row)) for row in rows)]
 
 
 def _aligned_operands(op: OpView) -> list[Array] | None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tftrim.core.dims import Dim, Expr, Shape, ShapeError, bounds, equal
+from tftrim.core.dims.magnitudes import Magnitudes
 from tftrim.core.ops import FunctionRef
 from tftrim.core.tensors import MAX_TRACKED_ELEMENTS, Array, DType
 from tftrim.ir import Content, Fact, Node
@@ -27,6 +28,9 @@ class Context:
 
     def new_size(self, node: Node, index: int, at_most: Dim | None) -> Dim | None:
         return None
+
+    def stays_below(self, size: Expr, limit: int) -> bool:
+        return Magnitudes().stays_below(size, limit)
 
 
 _NO_CONTEXT = Context()
@@ -124,6 +128,12 @@ class OpView:
     def new_size(self, index: int = 0, at_most: Dim | None = None) -> Dim | None:
         """A size that depends on the data. Needed only to bound it or to share it among outputs; else use None."""
         return self.context.new_size(self.node, index, at_most)
+
+    def unless_it_wraps(self, element: Dim | None) -> Dim | None:
+        """An element of the output, or None if it may be too large for its type."""
+        if not isinstance(element, Expr):
+            return element
+        return element if self.context.stays_below(element, 1 << 8 * self.output_dtype().itemsize - 1) else None
 
     def call(self, function: FunctionRef, arguments: Sequence[Fact], *, always: bool = False) -> list[Fact] | None:
         """The function's results for these arguments, if known. `always` says that it runs whenever the node does."""

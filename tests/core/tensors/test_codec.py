@@ -43,6 +43,7 @@ def test_every_dtype_round_trips(name, shape):
         ("DT_FLOAT", "float_val: [1, 2, 3, 4]"),
         ("DT_HALF", "half_val: 15360"),
         ("DT_INT8", "int_val: [-1, 300]"),
+        ("DT_UINT64", "uint64_val: [14695981039346656037, 1099511628211]"),
         ("DT_COMPLEX64", "scomplex_val: [1, 2]"),
         ("DT_STRING", ""),
         ("DT_STRING", "string_val: ['a', 'b']"),
@@ -65,3 +66,8 @@ def test_value_lists_follow_tensorflow(dtype, values):
 )
 def test_a_broken_tensor_says_why(message, cause):
     assert cause in decode_tensor(message).fault
+
+
+def test_python_integers_on_both_sides_of_the_sign_bit_stay_exact():
+    numbers = [[14695981039346656037, 1]]
+    assert as_tensor(numbers).array().tolist() == numbers

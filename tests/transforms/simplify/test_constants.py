@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.graphs import graph
-from support.rewrites import check_rewrite, check_unchanged, op_types, optimized
+from support.rewrites import check_answers, check_rewrite, check_unchanged, op_types, optimized
 
 WEIGHTS = np.random.default_rng(0).normal(size=(300, 400)).astype("float32")
 
@@ -36,6 +36,12 @@ def test_unknown_shapes_stay(inputs, text):
 def test_a_size_that_overflows_its_type_stays():
     result, _ = optimized(graph("x: f32[65536,65536]", "y = Size(x); z = Size(x, out_type=i64)"), ["x"], ["y", "z"])
     assert op_types(result) == ["Size"]
+
+
+@pytest.mark.parametrize("text", ["FloorMod(Mul(n, 1000000), 1000)", "Less(Square(n), 0)", "FloorDiv(Mul(n, m), m)"])
+def test_arithmetic_on_sizes_wraps_as_it_did(text):
+    feeds = [{"x": np.zeros(50_000), "z": np.zeros(60_000)}]
+    check_answers("x: f32[n]; z: f32[m]", f"n = Size(x); m = Size(z); y = {text}", feeds=feeds)
 
 
 def test_only_the_static_ports_of_shape_n_fold():

@@ -14,6 +14,7 @@ from tftrim.core.tensors.tensor import (
     StoredTensor,
     Tensor,
     TensorError,
+    as_array,
     as_tensor,
     fits_array,
 )
@@ -31,6 +32,7 @@ __all__ = [
     "StoredTensor",
     "Tensor",
     "TensorError",
+    "as_array",
     "as_tensor",
     "decode_tensor",
     "dtypes",

@@ -15,6 +15,8 @@ from tftrim.core.tensors.tensor import Array, StoredTensor, Tensor, TensorError,
 from tftrim.core.tensors.varint import read_varint
 
 _MAX_PADDED_ELEMENTS = 1 << 26
+_WIDE_LIST_TYPES = {"int_val": "int64", "half_val": "int64", "uint64_val": "uint64"}
+"""Left to guess, NumPy would take float64 for numbers on both sides of 2**63."""
 _LIST_TYPES = {"half_val": "uint16", "scomplex_val": "float32", "dcomplex_val": "float64"}
 
 
@@ -75,7 +77,7 @@ class ProtoTensor(Tensor):
         values = content or getattr(self.message, dtype.field)
         if isinstance(values, bytes):
             return np.frombuffer(values, dtype.numpy)[: self.size]
-        listed = np.array(values[:], "int64" if dtype.field in ("int_val", "half_val") else None)
+        listed = np.array(values[:], _WIDE_LIST_TYPES.get(dtype.field))
         listed = listed[: len(listed) // 2 * 2] if dtype.is_complex else listed
         return listed.astype(_LIST_TYPES.get(dtype.field, dtype.numpy)).view(dtype.numpy)[: self.size]
 

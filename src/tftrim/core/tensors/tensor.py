@@ -232,12 +232,21 @@ def size_fault(tensor: Tensor, length: int) -> str | None:
     return f"its content has {length} bytes, but {tensor} needs {tensor.nbytes}"
 
 
+def as_array(value: Any) -> Array:
+    """Like `np.asarray`, which would round a list of integers on both sides of 2**63 to floats."""
+    array = np.asarray(value)
+    if array.dtype.kind != "f" or not isinstance(value, list | tuple) or array.max(initial=0) < 2.0**63:
+        return array
+    is_unsigned = all(isinstance(item, int) and item >= 0 for item in np.asarray(value, object).flat)
+    return np.asarray(value, np.uint64) if is_unsigned else array
+
+
 def as_tensor(value: Any, dtype: DType | None = None) -> Tensor:
     """Wrap an array, number or list. Python numbers become int32 and float32, as in TensorFlow."""
     if isinstance(value, Tensor):
         return value
     if dtype is None:
-        dtype = dtypes.from_numpy(np.asarray(value).dtype)
+        dtype = dtypes.from_numpy(as_array(value).dtype)
         if not isinstance(value, np.ndarray | np.generic):
             is_empty = np.size(value) == 0
             dtype = dtypes.int32 if is_empty else _PYTHON_DEFAULTS.get(dtype, dtype)

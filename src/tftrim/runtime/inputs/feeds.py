@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tftrim.core.errors import InputError
-from tftrim.core.tensors import Tensor, as_tensor, dtypes
+from tftrim.core.tensors import Tensor, as_array, as_tensor, dtypes
 from tftrim.ir import Module, Value
 from tftrim.ir.lookup import canonical_name, find_value
 
@@ -52,7 +52,7 @@ def assign_feed(arrays: Mapping[str, Any], module: Module) -> dict[str, dict[str
 def _converted(given: Any, value: Value, name: str) -> Tensor:
     dtype = value.dtype and value.dtype.base
     try:
-        array = np.asarray(given)
+        array = as_array(given)
         is_text = array.dtype.kind in "SU" or (array.dtype.kind == "O" and all(map(_is_text, array.flat)))
         if dtype is dtypes.string and is_text:
             return as_tensor(given, dtype)
