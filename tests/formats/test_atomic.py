@@ -36,7 +36,7 @@ def test_a_failed_write_changes_nothing(out, failure, raised, message):
     with pytest.raises(raised, match=message), atomic_file(out / "model") as stream:
         stream.write(b"half")
         raise failure
-    with pytest.raises(raised, match=message), atomic_directory(out, force=True) as draft:
+    with pytest.raises(raised, match=message), atomic_directory(out, last="model") as draft:
         (draft / "model").write_text("half")
         raise failure
     assert contents(out.parent) == EARLIER
@@ -52,7 +52,7 @@ def test_an_interrupted_swap_puts_the_earlier_folder_back(out, monkeypatch):
 
     monkeypatch.setattr(Path, "rename", interrupted)
     monkeypatch.setattr(atomic, "_exchange", lambda *_: False)
-    with pytest.raises(KeyboardInterrupt), atomic_directory(out, force=True) as draft:
+    with pytest.raises(KeyboardInterrupt), atomic_directory(out, last="model") as draft:
         (draft / "model").write_text("new")
     assert contents(out.parent) == EARLIER
 
@@ -61,7 +61,7 @@ def test_a_folder_is_replaced_in_one_step_where_the_system_can(out, monkeypatch)
     if not atomic._exchange(out, out):
         pytest.skip("this system cannot exchange two folders")
     monkeypatch.delattr(Path, "rename")
-    with atomic_directory(out, force=True) as draft:
+    with atomic_directory(out, last="model") as draft:
         (draft / "model").write_text("new")
     assert contents(out.parent) == {"out/model": "new"}
 
@@ -75,7 +75,7 @@ def test_a_kill_leaves_the_earlier_output_whole(out):
     program = """if True:
         import os, pathlib, sys
         from tftrim.formats.atomic import atomic_directory
-        with atomic_directory(pathlib.Path(sys.argv[1]), force=True) as draft:
+        with atomic_directory(pathlib.Path(sys.argv[1]), last="model") as draft:
             (draft / "model").write_text("half")
             os._exit(9)
     """
@@ -83,22 +83,91 @@ def test_a_kill_leaves_the_earlier_output_whole(out):
     assert contents(out) == {"model": "earlier"}
 
 
-def test_only_force_replaces_a_folder(out):
-    with pytest.raises(InputError, match="--force"), atomic_directory(out, force=False):
-        pass
-    with atomic_directory(out, force=True) as draft:
-        (draft / "other").write_text("new")
-    assert contents(out.parent) == {"out/other": "new"}
+def immovable(monkeypatch, out, code):
+    """As the system treats a mount point, or what lies in a closed folder."""
+    replace = Path.replace
+
+    def refusing(source, target):
+        if out in (source, target) or (out in source.parents) != (out in target.parents):
+            raise OSError(code, os.strerror(code))
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", refusing)
 
 
-def test_the_current_folder_is_never_replaced(out, monkeypatch):
-    monkeypatch.chdir(out)
-    with pytest.raises(InputError, match="current folder"), atomic_directory(Path(), force=True):
-        pass
+@pytest.mark.parametrize("code", [errno.EXDEV, errno.EACCES])
+def test_a_folder_that_cannot_move_is_refilled_with_the_main_file_last(out, monkeypatch, code):
+    (out / "lost+found").mkdir()
+    (out / "old").write_text("earlier")
+    immovable(monkeypatch, out, code)
+    rename, arrivals, inode = Path.rename, [], out.stat().st_ino
+    monkeypatch.setattr(Path, "rename", lambda source, target: arrivals.append(target.name) or rename(source, target))
+    with atomic_directory(out, last="model") as draft:
+        for name in ("a", "model", "z"):
+            (draft / name).write_text("new")
+    assert (
+        sorted(path.name for path in out.iterdir()) == ["a", "lost+found", "model", "z"]
+        and (out / "model").read_text() == "new"
+    )
+    assert arrivals[-1] == "model" and out.stat().st_ino == inode
+
+
+def test_an_interrupted_refill_puts_everything_back(out, monkeypatch):
+    immovable(monkeypatch, out, errno.EXDEV)
+    rename = Path.rename
+
+    def interrupted(source, target):
+        if source == draft / "model":
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt), atomic_directory(out, last="model") as draft:
+        for name in ("a", "model"):
+            (draft / name).write_text("new")
+    assert contents(out.parent) == EARLIER
+
+
+@pytest.mark.parametrize("obstacle", ["mount", "closed folder"])
+def test_a_file_that_cannot_move_gets_the_finished_bytes(out, monkeypatch, obstacle):
+    if obstacle == "mount":
+        immovable(monkeypatch, out / "model", errno.EBUSY)
+    else:
+        monkeypatch.setattr(os, "access", lambda path, mode: path != out)
+    inode = (out / "model").stat().st_ino
+    with atomic_file(out / "model") as stream:
+        stream.write(b"new")
+        assert (out / "model").read_text() == "earlier"
+    assert contents(out) == {"model": "new"} and (out / "model").stat().st_ino == inode
+
+
+def test_a_replaced_output_keeps_its_mode_and_group(out):
+    group = 4321 if os.getuid() == 0 else os.getgroups()[-1]
+    for path, mode in ((out, 0o2750), (out / "model", 0o640)):
+        os.chown(path, -1, group)
+        path.chmod(mode)
+    with atomic_file(out / "model") as stream:
+        assert os.fstat(stream.fileno()).st_mode & 0o007 == 0
+    with atomic_directory(out, last="model") as draft:
+        (draft / "model").write_text("new")
+    found = [(path.stat().st_mode & 0o7777, path.stat().st_gid) for path in (out, out / "model")]
+    assert found == [(0o2750, group), (0o640, group)]
+
+
+def test_the_bytes_are_on_disk_before_they_get_their_name(out, monkeypatch):
+    synced = {}
+    monkeypatch.setattr(os, "fsync", lambda each: synced.setdefault(os.fstat(each).st_ino, (out / "model").read_text()))
+    with atomic_file(out / "model") as stream:
+        stream.write(b"second")
+    assert (synced[(out / "model").stat().st_ino], synced[out.stat().st_ino]) == ("earlier", "second")
+    synced.clear()
+    with atomic_directory(out, last="model") as draft:
+        (draft / "model").write_text("third")
+    assert [synced[path.stat().st_ino] for path in (out / "model", out, out.parent)] == ["second", "second", "third"]
 
 
 def test_outputs_get_their_parents_and_ordinary_permissions(out):
-    with atomic_file(out / "a/file"), atomic_directory(out / "b/folder", force=False):
+    with atomic_file(out / "a/file"), atomic_directory(out / "b/folder", last="model"):
         pass
     assert (out / "a/file").stat().st_mode == (out / "model").stat().st_mode
     assert (out / "b/folder").stat().st_mode == out.stat().st_mode

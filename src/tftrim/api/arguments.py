@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import keyword
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
 
-import numpy as np
-
+from tftrim.api.literals import tensor_from
 from tftrim.core.dims import Dim, Expr, Shape, symbol
 from tftrim.core.errors import InputError, nearest
-from tftrim.core.tensors import Tensor, as_tensor, dtypes
+from tftrim.core.tensors import Tensor
 from tftrim.ir import Module, Value
 from tftrim.ir.lookup import canonical_name, find_value
 from tftrim.semantics import SEMANTICS, Context, OpView
@@ -43,14 +41,23 @@ def declared_shapes(module: Module, shapes: Shapes | None) -> dict[Value, Shape]
     return declared
 
 
+def idle_shapes(module: Module, shapes: Shapes | None) -> Iterator[str]:
+    """A note for each input where the user leaves open a size that the model fixes."""
+    for name, sizes in (shapes or {}).items():
+        given = [_dim(size, name, {}) for size in _split(sizes)]
+        for own in (_placeholder_shape(module, value) for value in find_inputs(module, name)):
+            if any(isinstance(fixed, int) and not isinstance(dim, int) for dim, fixed in zip(given, own.dims or ())):
+                yield f"--shape cannot free a size that the model fixes, and {name} is {own}"
+
+
 def fixed_values(module: Module, values: Mapping[str, Any] | None) -> dict[Value, Tensor]:
-    """Text is read as JSON, unless the tensor holds strings."""
     fixed = {}
     for name, given in (values or {}).items():
         is_input = any(name in signature.inputs for signature in module.served.values())
         for value in find_inputs(module, name) if is_input else [find_value(module.graph.by_name(), name)]:
-            fixed[value] = _tensor_for(value, given, name)
-            if Shape(fixed[value].shape).conflicts_with(shape := _placeholder_shape(module, value)):
+            shape = _placeholder_shape(module, value)
+            fixed[value] = tensor_from(given, value.dtype and value.dtype.base, shape, name)
+            if Shape(fixed[value].shape).conflicts_with(shape):
                 raise InputError(f"{name} has shape {shape}, but its value has shape {list(fixed[value].shape)}")
     return fixed
 
@@ -105,22 +112,3 @@ def _completed(given: Shape, own: Shape, name: str, value: Value) -> Shape:
     if given.conflicts_with(own):
         raise RefusedShapeError(f"input {name} has shape {own}, which does not allow {given}", value.node.name)
     return given if own.dims is None else Shape([a if b is None else b for a, b in zip(given, own)])
-
-
-def _tensor_for(value: Value, given: Any, name: str) -> Tensor:
-    dtype = value.dtype and value.dtype.base
-    if dtype is None or not dtype.has_values:
-        raise InputError(f"{name} is of type {dtype or 'unknown'}, which cannot be a constant")
-    try:
-        if dtype is dtypes.string:
-            return as_tensor(given, dtype)
-        wanted = np.asarray(json.loads(given.lower()) if isinstance(given, str) else given)
-        with np.errstate(over="raise", invalid="raise"):
-            tensor = as_tensor(wanted, dtype)
-        if wanted.dtype.kind in "biufc" and (
-            dtype.is_float or dtype.is_complex or np.array_equal(wanted, tensor.array())
-        ):
-            return tensor
-    except (ValueError, TypeError, ArithmeticError, RecursionError):
-        pass
-    raise InputError(f"{given!r} is not a value for {name}, which is of type {dtype}")

@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from tftrim import formats
 from tftrim.api.live import LiveFunction, LiveGraph, read_live, tensorflow_graph_def
 from tftrim.core.errors import InputError, listed
 from tftrim.formats import Package
+from tftrim.formats.holding import hold
 from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
 from tftrim.ir import Module
 from tftrim.ir.lookup import split_name
@@ -33,9 +33,10 @@ _MAX_NAMES_SHOWN = 8
 
 
 class Model:
-    """A model that was loaded or optimized. No function of tftrim's changes one."""
+    """A model that was loaded or optimized. Nothing changes one, not even a change to the files that it came from."""
 
     def __init__(self, package: Package, summary: Summary | None = None, settings: Settings | None = None) -> None:
+        hold(package)
         self._package = package
         self._settings = settings
         self._summary = summary
@@ -60,10 +61,10 @@ class Model:
         return list(self._package.notes)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Write the model, whole or not at all, in the format that the path implies. `force` replaces a directory."""
-        package = self._lowered(formats.container_of(formats.check_destination(self._package, path, force)))
+        """Write the model, whole or not at all, in the format that the path implies. `force` replaces a model."""
+        package = self._lowered(formats.check_destination(self._package, path, force).container)
         formats.write(package, path, force=force)
-        self._package.notes = package.notes
+        self._package.notes = list(dict.fromkeys(package.notes))
 
     def to_bytes(self) -> bytes:
         """The model as a serialized, frozen GraphDef."""
@@ -118,7 +119,7 @@ def open_package(
     if package is None:
         package = formats.read(
             _path_or_bytes(source),
-            checkpoint=None if checkpoint is None else Path(checkpoint),
+            checkpoint=checkpoint,
             tags=name_list(tags),
             signatures=name_list(signatures),
         )
@@ -143,9 +144,9 @@ def name_list(names: Names | None) -> list[str] | None:
     return list(dict.fromkeys(part for part in parts if part))
 
 
-def _path_or_bytes(source: Source) -> Path | bytes:
+def _path_or_bytes(source: Source) -> str | os.PathLike[str] | bytes:
     if isinstance(source, str | os.PathLike):
-        return Path(source)
+        return source
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
     if hasattr(source, "SerializeToString"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Concatenate, ParamSpec
 
@@ -15,6 +14,7 @@ from tftrim.api.model import Model, Source, copy_package, open_package
 from tftrim.api.request import Request
 from tftrim.core.errors import Problem
 from tftrim.formats import Package
+from tftrim.formats.paths import local_name, local_path
 from tftrim.report.summary import Summary, count_needed_ops
 from tftrim.rewrite import Journal
 from tftrim.targets import Container
@@ -43,11 +43,11 @@ class Optimization:
                 signatures=request.signatures,
             )
         self.settings = request.settings(self.package.notes)
-        self.kind = (
+        self.format = (
             None if request.output is None else formats.check_destination(self.package, request.output, request.force)
         )
-        self.container = formats.container_of(self.kind or formats.own_kind(self.package))
-        self._report = None if request.report is None else self._start_report(os.fspath(request.report))
+        self.container = (self.format or formats.own_format(self.package)).container
+        self._report = None if request.report is None else self._start_report(local_name(request.report))
         self._original = copy_package(self.package) if request.verify else None
 
     def simplify(self) -> None:
@@ -67,7 +67,7 @@ class Optimization:
             from tftrim.api.verify import verify_optimized
 
             verification = verify_optimized(
-                self.source, self._original, package, self.kind, request, journal, self._variant
+                self.source, self._original, package, self.format, request, journal, self._variant
             )
         if request.output is not None:
             with journal.phase("writing"):
@@ -91,7 +91,8 @@ class Optimization:
     def _start_report(self, path: str) -> Report:
         from tftrim.api.report import Report
 
-        return Report(path, self.package, self.request.output, self.request.shapes, self.journal)
+        place = self.format.place(local_path(self.request.output)) if self.format and self.request.output else None
+        return Report(path, self.package, place, self.request.shapes, self.journal)
 
 
 def _with_options_of(

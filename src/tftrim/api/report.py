@@ -10,7 +10,6 @@ from tftrim.api.arguments import Shapes, declared_shapes
 from tftrim.core.errors import InputError
 from tftrim.formats import Package
 from tftrim.formats.atomic import atomic_file
-from tftrim.formats.package import TFJS_FILE
 from tftrim.formats.paths import refuse_overlap
 from tftrim.formats.saved_model.layout import default_first
 from tftrim.ir import Module
@@ -28,11 +27,10 @@ class Report:
         self,
         path: str,
         package: Package,
-        output: str | os.PathLike[str] | None,
+        destination: Path | None,
         shapes: Shapes | None,
         journal: Journal,
     ) -> None:
-        destination = None if output is None else Path(output)
         _check_path(path, package, destination)
         self._path = Path(path)
         self._package = package
@@ -71,7 +69,7 @@ def _short_name(path: Path) -> str:
 def _check_path(name: str, package: Package, destination: Path | None) -> None:
     """Refuse what is sure to fail or to destroy a model, before the work is done."""
     path = Path(os.path.realpath(name))
-    model = destination and Path(os.path.realpath(destination.parent if destination.name == TFJS_FILE else destination))
+    model = destination and Path(os.path.realpath(destination))
     if not name or name.endswith(("/", os.sep)) or os.path.isdir(path):  # noqa: PTH112 - it raises for no name
         raise InputError(f"the report must be a file, which {name!r} is not; name one such as report.html")
     refuse_overlap(package.files, Path(name))

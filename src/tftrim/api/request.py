@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tftrim.api.arguments import Shapes
 from tftrim.api.model import Names, name_list
-from tftrim.rewrite import Math, Settings
-from tftrim.targets import Target
+from tftrim.rewrite import Math, Pipeline, Settings
+from tftrim.targets import Container, Target
 from tftrim.transforms.pipeline import all_steps
 
 if TYPE_CHECKING:
@@ -69,4 +69,20 @@ class Request:
         flags = {"strip-asserts": self.strip_asserts, "strip-devices": self.strip_devices}
         enable = [*(name_list(self.enable) or ()), *(step for step, is_given in flags.items() if is_given)]
         steps = all_steps().select(math, skip=name_list(self.skip) or (), only=name_list(self.only), enable=enable)
-        return Settings(steps, math, Target.parse(self.target, notes))
+        target = Target.parse(self.target, notes)
+        for name in (*(name_list(self.only) or ()), *enable):
+            if reason := _why_idle(name, steps, math, target):
+                notes.append(f"{name} does not run, since {reason}")
+        return Settings(steps, math, target)
+
+
+def _why_idle(name: str, selected: Pipeline, math: Math, target: Target) -> str | None:
+    """For a rule or a group that the user asked for."""
+    named = all_steps().where(lambda step: name in (step.name, step.group))
+    if (least := min(step.math for step in named)) > math:
+        return f"it needs --math {least.name.lower()}"
+    running = selected.where(lambda step: name in (step.name, step.group))
+    if not running:
+        return "it is skipped or off by default"
+    targets = [target._replace(container=container) for container in Container]
+    return None if any(step.when(each) for step in running for each in targets) else "it is for another --target"

@@ -37,7 +37,7 @@ def shape_reports(
 ) -> Iterator[ShapeReport]:
     """A GraphDef is listed whole, unless the user named its outputs."""
     package.require_signature("export it with one, or name tensors with --outputs")
-    every_node = package.kind == "GraphDef" and not has_outputs
+    every_node = package.is_graph_def and not has_outputs
     for key, survey in survey_signatures(package, shapes, signature):
         yield shape_report(survey, key, every_node=every_node, functions=functions)
 
@@ -53,4 +53,4 @@ def survey_signatures(
         declared, served = declared_shapes(module, shapes), module.served
         for key in default_first(served):
             if only in (None, key):
-                yield None if package.kind == "GraphDef" else key, Survey(module, served[key], declared)
+                yield None if package.is_graph_def else key, Survey(module, served[key], declared)

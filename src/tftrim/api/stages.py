@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tftrim.analysis import Conflict
-from tftrim.api.arguments import declared_shapes, fixed_values
+from tftrim.api.arguments import declared_shapes, fixed_values, idle_shapes
 from tftrim.api.model import name_list
 from tftrim.api.request import Request
 from tftrim.core.errors import InputError, ModelError, Problem, listed
@@ -30,8 +30,12 @@ def edit(package: Package, request: Request, journal: Journal, warnings: list[Pr
         _keep(module, name_list(request.keep) or [])
         with journal.phase("validation"):
             refuse_errors(structural_problems(module, needed_only=True), warnings)
-        cut_at_inputs(module, declared_shapes(module, request.shapes))
+        package.notes += idle_shapes(module, request.shapes)
+        declared = declared_shapes(module, request.shapes)
         fix_inputs(module, fixed_values(module, request.values))
+        cut_at_inputs(module, declared)
+    if request.checkpoint is not None and not any(module.restorers for module in package.modules):
+        package.notes.append("--checkpoint has no effect, since the graph has no variables")
 
 
 def simplify(package: Package, request: Request, settings: Settings, journal: Journal, warnings: list[Problem]) -> None:
@@ -90,7 +94,7 @@ def _keep(module: Module, names: list[str]) -> None:
 def _note_unsaved_variables(package: Package) -> None:
     """Whoever forgot the checkpoint would learn of it only when the result fails to run."""
     module = package.modules[0]
-    if package.kind == "SavedModel" or module.restorers or VARIABLE_OPS.isdisjoint(n.op for n in module.graph.nodes):
+    if package.is_saved_model or module.restorers or VARIABLE_OPS.isdisjoint(n.op for n in module.graph.nodes):
         return
     if names := [places[0][1].name for each, places in needed_resources(module).items() if each.op in VARIABLE_OPS]:
         package.notes.append(f"variables without a saved value: {listed(names)}; --checkpoint gives them one")

@@ -17,6 +17,7 @@ from tftrim.core.dims import Shape
 from tftrim.core.errors import ModelError, Problem
 from tftrim.core.tensors import Tensor
 from tftrim.formats import Package
+from tftrim.formats.paths import local_path
 from tftrim.formats.saved_model.layout import model_file_in
 from tftrim.ir import Module
 from tftrim.rewrite import Journal
@@ -24,7 +25,7 @@ from tftrim.runtime import Checks, Subject, Verification, Verifier, find_culprit
 from tftrim.runtime.inputs.feeds import FeedSource
 from tftrim.targets import Container
 
-_SCRATCH_NAMES = {"GraphDef": "after.pb", "text GraphDef": "after.pbtxt", "SavedModel": "after/"}
+_SCRATCH_NAMES = {formats.GRAPH_DEF: "after.pb", formats.TEXT_GRAPH_DEF: "after.pbtxt", formats.SAVED_MODEL: "after/"}
 
 
 def verify(
@@ -85,14 +86,14 @@ def verify_optimized(
     source: Source,
     original: Package,
     optimized: Package,
-    kind: formats.OutputKind | None,
+    kind: formats.Format | None,
     request: Request,
     journal: Journal,
     optimize_anew: Callable[[Journal, Container], Package],
 ) -> Verification:
     """Raise ModelError unless the optimized package, written as `kind`, gives the answers of the original."""
-    kind = kind if kind in _SCRATCH_NAMES else formats.own_kind(original)
-    name, container = _SCRATCH_NAMES[kind], formats.container_of(kind)
+    kind = kind if kind in _SCRATCH_NAMES else formats.own_format(original)
+    name, container = _SCRATCH_NAMES[kind], kind.container
     variant = (
         copy_package(optimized) if optimized.target.container is container else optimize_anew(Journal(), container)
     )
@@ -123,22 +124,22 @@ def _listed(feeds: FeedSource | Sequence[FeedSource]) -> Sequence[FeedSource]:
 
 def _subject(verifier: Verifier, source: Source, package: Package, name: str) -> Subject:
     """TensorFlow reads the user's own files wherever it can, so that a fault in tftrim's reading shows too."""
-    kind = formats.own_kind(package)
+    kind = formats.own_format(package)
     if (
         isinstance(source, str | os.PathLike)
         and package.path
-        and (kind == "GraphDef" or _is_whole(package, Path(source)))
+        and (kind is formats.GRAPH_DEF or _is_whole(package, local_path(source)))
     ):
         return Subject(package, package.path)
     settings = source._settings if isinstance(source, Model) else None
-    lower(written := copy_package(package), formats.container_of(kind), settings, Journal())
-    return Subject(package, verifier.write(written, f"{name}.pb" if kind == "GraphDef" else f"{name}/").path)
+    lower(written := copy_package(package), kind.container, settings, Journal())
+    return Subject(package, verifier.write(written, f"{name}.pb" if kind is formats.GRAPH_DEF else f"{name}/").path)
 
 
 def _is_whole(package: Package, source: Path) -> bool:
     """Whether it is a SavedModel, and loading its folder opens the very files that were read."""
     folder = package.path
-    if package.kind != "SavedModel" or folder is None or not folder.is_dir():
+    if folder is None or not package.is_folder:
         return False
     is_loaded_file = source.is_dir() or model_file_in(folder) == source
     return is_loaded_file and all(file.is_relative_to(folder) for file in package.files)

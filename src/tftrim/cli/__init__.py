@@ -8,6 +8,8 @@ import os
 import signal
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import click
@@ -23,6 +25,8 @@ from tftrim.cli.terminal import print_json, say, show_problems
 from tftrim.cli.verify import verify
 from tftrim.core.errors import InputError, ModelError, TftrimError
 
+_ENDING_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
+
 
 class _Commands(click.Group):
     """Turns tftrim's errors into a message and an exit status."""
@@ -36,16 +40,31 @@ class _Commands(click.Group):
             with formatter.section(title):
                 formatter.write_dl([(each.name or "", each.get_short_help_str(formatter.width)) for each in commands])
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["json"] = "--json" in args  # parsing may fail before it gets there
+        with _reporting_errors(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _reporting_errors(ctx):
             return super().invoke(ctx)
-        except TftrimError as error:
-            problems = error.problems if isinstance(error, ModelError) else []
-            show_problems(problems, err=True)
-            say(f"error: {str(error).partition(', starting with ')[0] if problems else error}")
-            if ctx.meta.get("json"):
-                print_json({"error": str(error), "problems": [problem._asdict() for problem in problems]})
-            ctx.exit(2 if isinstance(error, InputError) else 1)
+
+
+@contextmanager
+def _reporting_errors(ctx: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except click.UsageError as error:
+        if ctx.meta["json"]:
+            print_json({"error": error.format_message(), "problems": []})
+        raise
+    except TftrimError as error:
+        problems = error.problems if isinstance(error, ModelError) else []
+        show_problems(problems, err=True)
+        say(f"error: {str(error).partition(', starting with ')[0] if problems else error}")
+        if ctx.meta["json"]:
+            print_json({"error": str(error), "problems": [problem._asdict() for problem in problems]})
+        ctx.exit(2 if isinstance(error, InputError) else 1)
 
 
 @click.group(
@@ -72,11 +91,20 @@ def _give_up(cause: str) -> NoReturn:
     sys.exit(2)
 
 
+def _end(number: int, frame: object) -> NoReturn:
+    """Unwind, so that drafts and children go too. A closed terminal often sends its signal twice."""
+    for each in _ENDING_SIGNALS:
+        signal.signal(each, lambda *_: None)
+    sys.exit(128 + number)
+
+
 def main() -> None:
     gc.disable()  # nothing is worth collecting in a process this short
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting NumPy's threads costs more than they save here
     warnings.showwarning = _show_warning  # type: ignore[assignment]
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts and children go too
+    for number in _ENDING_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _end)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     try:

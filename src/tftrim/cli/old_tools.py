@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tftrim.cli.options import Command, json_option
+from tftrim.cli.options import Command, json_option, output_path
 from tftrim.cli.terminal import print_json, progress, show, show_notes
 from tftrim.report.wording import format_bytes
 
@@ -27,7 +27,8 @@ def _as_list(context: click.Context, parameter: click.Parameter, text: str | Non
 def _not_empty(context: click.Context, parameter: click.Parameter, text: str | None) -> str:
     if parameter.required and not text:
         raise click.MissingParameter(ctx=context, param=parameter)
-    return text or ""
+    is_output = str(parameter.name).startswith("out")
+    return (output_path(context, parameter, text) if is_output else text) or ""
 
 
 def _path(flag: str, help: str, *, required: bool = False) -> Callable[[Command], Command]:

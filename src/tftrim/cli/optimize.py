@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tftrim.cli.options import json_option, names_option, pairs_option, reading_options, shape_option, target_option
+from tftrim.cli.options import (
+    json_option,
+    names_option,
+    output_path,
+    pairs_option,
+    reading_options,
+    shape_option,
+    target_option,
+)
 from tftrim.cli.terminal import print_json, progress, say, show, show_notes, show_problems, show_table
 from tftrim.cli.verify import check_options, show_verification
 from tftrim.report.wording import format_bytes, format_change
@@ -26,6 +34,7 @@ _MAX_WARNINGS_SHOWN = 10
     "--output",
     required=True,
     metavar="OUT",
+    callback=output_path,
     help="NAME.pb or NAME.pbtxt for a GraphDef, FOLDER/ for a SavedModel, FOLDER/model.json for TensorFlow.js.",
 )
 @reading_options
@@ -54,7 +63,7 @@ _MAX_WARNINGS_SHOWN = 10
 @click.option("--verify", is_flag=True, help="Run both models in TensorFlow, and write only if they agree.")
 @check_options
 @click.option("--report", metavar="FILE.html", help="Also write a page that shows what changed, and why.")
-@click.option("--force", is_flag=True, help="Replace an existing output directory.")
+@click.option("--force", is_flag=True, help="Replace the model in the output folder.")
 @click.option("--timings", is_flag=True, help="Show where the time went.")
 @json_option
 def optimize(model: str, checks: dict[str, Any], timings: bool, as_json: bool, **options: Any) -> None:
@@ -69,14 +78,14 @@ def optimize(model: str, checks: dict[str, Any], timings: bool, as_json: bool, *
         run = Optimization(model, request, name_phase)
         run.simplify()
         summary = run.finish()
-    assert summary.bytes_after is not None
+    assert summary.bytes_after is not None and run.format is not None
     show_notes(run.package.notes)
     _show_warnings(summary)
     if as_json:
         _print_json(summary, summary.bytes_after, str(request.output))
     else:
         _show_summary(summary, summary.bytes_after)
-        show(f"Wrote {request.output}, a {run.kind}")
+        show(f"Wrote {request.output}, a {run.format.name}")
         if request.report is not None:
             show(f"Wrote {request.report}")
     if timings:

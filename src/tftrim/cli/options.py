@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout, suppress
 from typing import Any, TypeVar
 
 import click
@@ -25,9 +28,12 @@ def _as_pairs(context: click.Context, parameter: click.Parameter, values: Sequen
     return pairs
 
 
-def _remember_json(context: click.Context, parameter: click.Parameter, wanted: bool) -> bool:
-    context.meta["json"] = wanted
-    return wanted
+def output_path(context: click.Context, parameter: click.Parameter, path: str | None) -> str | None:
+    """A callback. If the model goes to standard output, all else goes to standard error."""
+    with suppress(OSError, ValueError, AttributeError):
+        if path and path != os.devnull and os.path.samestat(os.stat(path), os.fstat(sys.stdout.fileno())):  # noqa: PTH116
+            context.find_root().with_resource(redirect_stdout(sys.stderr))
+    return path
 
 
 def names_option(*flags: str, help: str, metavar: str = "NAMES") -> Callable[[Command], Command]:
@@ -66,6 +72,4 @@ def target_option(command: Command) -> Command:
 
 
 def json_option(command: Command) -> Command:
-    return click.option("--json", "as_json", is_flag=True, callback=_remember_json, help="Print the result as JSON.")(
-        command
-    )
+    return click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(command)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -56,7 +57,7 @@ def write_function(function: Function, message: proto.FunctionDef, splices: Spli
 
 def _write_args(values: list[tuple[str, Value]], args: Any) -> None:
     """An arg that kept its name and type also keeps the rest of its definition, such as handle data."""
-    declared = {arg.name: proto.OpDef.ArgDef.FromString(arg.SerializeToString()) for arg in args}
+    declared = {arg.name: copy.deepcopy(arg) for arg in args}
     del args[:]
     for name, value in values:
         number = value.dtype and value.dtype.base.number

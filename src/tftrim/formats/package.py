@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -10,16 +11,15 @@ from tftrim.ir import Module
 from tftrim.targets import Target
 
 if TYPE_CHECKING:
+    from tftrim.core.tensors import OpenFile
+    from tftrim.formats.holding import PrivateFolder
     from tftrim.formats.saved_model.weights import Weights
-
-Kind = Literal["GraphDef", "MetaGraph", "SavedModel", "TensorFlow.js"]
-
-TFJS_FILE = "model.json"
 
 
 class Package:
-    def __init__(self, kind: Kind, modules: list[Module], path: Path | None, size: int) -> None:
+    def __init__(self, kind: str, modules: list[Module], path: Path | None, size: int) -> None:
         self.kind = kind
+        """What it was read from, in words."""
         self.modules = modules
         """One for each MetaGraph. A module has no signatures if its file names none."""
         self.path = path
@@ -27,6 +27,13 @@ class Package:
         """The bytes that the model's files take."""
         self.files = [] if path is None else [path]
         """What an output must not overwrite."""
+        self.is_folder = False
+        """All of the folder belongs to the model."""
+        self.open_files: Iterable[OpenFile] = ()
+        """Those from which weights are still to be read."""
+        self.is_held = False
+        """It reads private copies of its files."""
+        self.private_folder: PrivateFolder | None = None
         self.meta_graph_file: Path | None = None
         """The saved_model.pb or .meta file, beside which the folders of assets lie."""
         self.weights: Weights | None = None
@@ -36,6 +43,15 @@ class Package:
         """What it was last lowered for."""
         self.notes: list[str] = []
         """What the user should know about how the model was read or written, one line each."""
+
+    @property
+    def is_graph_def(self) -> bool:
+        """Its file names no signatures."""
+        return self.kind == "GraphDef"
+
+    @property
+    def is_saved_model(self) -> bool:
+        return self.kind == "SavedModel"
 
     @property
     def folder(self) -> Path | None:

@@ -77,3 +77,9 @@ def is_within(path: Path, folder: Path) -> bool:
             if ancestor.samefile(folder):
                 return True
     return False
+
+
+def size_of(paths: Iterable[Path]) -> int:
+    """The bytes in these files and folders."""
+    files = {file for path in paths for file in (path.rglob("*") if path.is_dir() else [path])}
+    return sum(file.stat().st_size for file in files if file.is_file())

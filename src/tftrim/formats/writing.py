@@ -3,152 +3,106 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
 
-from tftrim.core import proto
-from tftrim.core.errors import InputError, listed
-from tftrim.formats import wire
-from tftrim.formats.atomic import atomic_directory, atomic_file, explaining_failure, refuse_replacing
-from tftrim.formats.graph_writer import write_graph_def
-from tftrim.formats.messages import to_text
-from tftrim.formats.package import TFJS_FILE, Package
-from tftrim.formats.paths import refuse_overlap
-from tftrim.formats.reading import size_of
-from tftrim.formats.saved_model.layout import MODEL_FILES
-from tftrim.ir import Module
-from tftrim.ir.module import LOADING
-from tftrim.targets import Container
+from tftrim.core.errors import InputError
+from tftrim.formats.atomic import atomic_directory, atomic_path, entries_of, explaining_failure
+from tftrim.formats.format import Format
+from tftrim.formats.package import Package
+from tftrim.formats.paths import is_within, local_name, local_path, refuse_overlap, size_of
+from tftrim.formats.saved_model.layout import model_file_in
+from tftrim.formats.table import all_formats, format_named_by
+from tftrim.formats.table.graph_def import GRAPH_DEF
+from tftrim.formats.table.saved_model import SAVED_MODEL
 
-OutputKind = Literal["GraphDef", "text GraphDef", "SavedModel", "TensorFlow.js model"]
-
-_AS_SAVED_MODEL = "write a SavedModel instead, by ending the output path with a slash"
-_TEXT_SUFFIXES = (".pbtxt", ".txt", ".textproto")
 _OTHER_FORMATS = {".tflite": "TFLite", ".onnx": "ONNX", ".h5": "Keras", ".keras": "Keras", ".meta": "MetaGraph"}
 
 
-def output_kind(package: Package, path: str | os.PathLike[str]) -> OutputKind:
-    """Refuses a name that promises what the file would not hold."""
-    spelt, target = os.fspath(path), Path(path)
-    suffix = target.suffix.lower()
-    if not spelt or "\0" in spelt:
-        raise InputError(f"the output path {spelt!r} is not valid; name a file or a folder")
-    if spelt.endswith(("/", os.sep)):
-        return "SavedModel"
-    if target.name == TFJS_FILE:
-        return "TensorFlow.js model"
-    if suffix == ".json":
-        raise InputError(f"to write a TensorFlow.js model, name the output FOLDER/{TFJS_FILE}")
-    if target.name in MODEL_FILES:
-        raise InputError("to write a SavedModel, name its folder, with a slash; for a GraphDef, choose another name")
-    if suffix in _OTHER_FORMATS:
-        formats = f"NAME.pb, NAME.pbtxt, FOLDER/ or FOLDER/{TFJS_FILE}"
-        raise InputError(f"tftrim writes no {_OTHER_FORMATS[suffix]} files; name the output {formats}")
-    if suffix in _TEXT_SUFFIXES:
-        return "text GraphDef"
-    return "SavedModel" if suffix != ".pb" and (package.kind == "SavedModel" or target.is_dir()) else "GraphDef"
-
-
-def own_kind(package: Package) -> OutputKind:
+def own_format(package: Package) -> Format:
     """The format that holds all of the package."""
-    return "GraphDef" if package.kind == "GraphDef" and package.weights is None else "SavedModel"
+    return GRAPH_DEF if package.is_graph_def and package.weights is None else SAVED_MODEL
 
 
-def container_of(kind: OutputKind) -> Container:
-    others = {"SavedModel": Container.SAVED_MODEL, "TensorFlow.js model": Container.TFJS}
-    return others.get(kind, Container.GRAPH_DEF)
+def check_destination(package: Package, output: str | os.PathLike[str], force: bool = False) -> Format:
+    """Refuse what is sure to fail or to destroy something, before the work is done."""
+    name = local_name(output)
+    with explaining_failure(path := Path(name)):
+        format = _output_format(package, name)
+        format.check(package, path)
+        refuse_overlap(package.files, format.place(path))
+        if format.parts:
+            _refuse_replacing(format.place(path), format, package, force)
+    return format
 
 
-def check_destination(package: Package, path: str | os.PathLike[str], force: bool = False) -> OutputKind:
-    """Refuse what is sure to fail, before the work is done."""
-    with explaining_failure(Path(path)):
-        kind = output_kind(package, path)
-        refuse_overlap(package.files, Path(path))
-        if kind == "TensorFlow.js model":
-            from tftrim.formats.tfjs import check_tfjs_destination
-
-            check_tfjs_destination(package, Path(path).parent, force)
-        elif kind == "SavedModel":
-            refuse_replacing(Path(path), force)
-        else:
-            _only_module(package)
-    return kind
-
-
-def write(package: Package, path: str | os.PathLike[str], *, force: bool = False) -> int:
+def write(package: Package, output: str | os.PathLike[str], *, force: bool = False) -> int:
     """Gives the number of bytes written."""
-    kind, target = check_destination(package, path, force), Path(path)
-    if kind == "TensorFlow.js model":
-        from tftrim.formats.tfjs import write_tfjs
-
-        return write_tfjs(package, target.parent, force=force)
-    if kind == "SavedModel":
-        from tftrim.formats.saved_model.writer import write_saved_model
-
-        package.verify_weights()
-        with atomic_directory(target, force=force) as folder:
-            write_saved_model(package, folder)
-            return size_of([folder])
-    size = write_graph(package, target, as_text=kind == "text GraphDef")
-    _note_ends(package)
-    return size
-
-
-def write_graph(package: Package, path: Path, *, as_text: bool) -> int:
-    """A GraphDef under any name. Gives the number of bytes written."""
-    stream = _serialize_graph(package)
-    if as_text:
-        stream = wire.Stream([to_text(proto.GraphDef.FromString(b"".join(stream)))])
-    with atomic_file(path) as file:
-        file.writelines(stream)
-    return stream.size
-
-
-def graph_def_bytes(package: Package) -> bytes:
-    return b"".join(_serialize_graph(package))
-
-
-def _only_module(package: Package) -> Module:
-    if package.keeps_objects:
-        raise InputError(f"a GraphDef has no objects to keep; {_AS_SAVED_MODEL}")
-    if len(package.modules) > 1:
-        tag_sets = " or ".join(f"'{','.join(module.tags)}'" for module in package.modules)
-        raise InputError(f"a GraphDef holds one graph, but the model has several; choose {tag_sets} with --tags")
-    return package.modules[0]
-
-
-def _serialize_graph(package: Package) -> wire.Stream:
-    module = _only_module(package)
+    format = check_destination(package, output, force)
+    place = format.place(local_path(output))
+    if not format.parts:
+        return write_file(package, place, format)
     package.verify_weights()
-    if module.restorers or LOADING in module.signatures:
-        module = _self_contained(module)
-    graph_def, splices = proto.GraphDef(), wire.Splices()
-    write_graph_def(module, graph_def, splices)
-    stream = splices.serialize(graph_def, wire.GRAPH_DEF)
-    if stream.size > wire.MAX_MESSAGE_BYTES:
-        size = f"{stream.size / (1 << 30):.2f} GiB"
-        raise InputError(f"the graph takes {size}, and TensorFlow cannot read a GraphDef over 2 GiB; {_AS_SAVED_MODEL}")
-    return stream
+    with atomic_directory(place, last=format.parts[0]) as draft:
+        format.write(package, draft)
+        _refuse_replacing(place, format, package, force)  # something may have appeared meanwhile
+        return size_of([draft])
 
 
-def _self_contained(module: Module) -> Module:
-    from tftrim.formats.saved_model.loading import loader_duties, serving_copy
-
-    module = serving_copy(module)
-    if reasons := list(loader_duties(module)):
-        fewer = "keep fewer signatures with --signature" if len(module.served) > 1 else "choose other --outputs"
-        raise InputError(f"a GraphDef cannot hold this model: {listed(reasons)}; {_AS_SAVED_MODEL}, or {fewer}")
-    return module
+def write_file(package: Package, path: Path, format: Format) -> int:
+    """Under any name, even that of the input. Gives the number of bytes written."""
+    package.verify_weights()
+    with atomic_path(path) as draft:
+        format.write(package, draft)
+        return size_of([draft])
 
 
-def _note_ends(package: Package) -> None:
-    """A GraphDef has no signatures, so its callers must know the tensors' names."""
-    module = package.modules[0]
-    for key, signature in module.served.items() if module.meta_graph and module.meta_graph.signature_def else ():
-        inputs, outputs = (
-            ", ".join(name if name.startswith(f"{key}:") or name == key else f"{name} ({key})" for key, name in each)
-            for each in (signature.inputs.items(), signature.outputs.items())
-        )
-        package.notes.append(
-            f"to run {key}, feed {inputs or 'nothing'} and fetch {outputs or ', '.join(signature.targets)}"
-        )
+def _output_format(package: Package, name: str) -> Format:
+    """Refuses a name that promises what the file would not hold."""
+    if not name or "\0" in name:
+        raise InputError(f"the output path {name!r} is not valid; name a file or a folder")
+    if format := format_named_by(name):
+        return format
+    path = Path(name)
+    if other := _OTHER_FORMATS.get(path.suffix.lower()):
+        *first, last = (each.spelling for each in all_formats())
+        raise InputError(f"tftrim writes no {other} files; name the output {', '.join(first)} or {last}")
+    return SAVED_MODEL if path.is_dir() or (package.is_saved_model and not _is_device(path)) else GRAPH_DEF
+
+
+def _is_device(path: Path) -> bool:
+    return path.exists() and (not path.is_file() or path.parent in (Path("/dev"), Path("/dev/fd")))
+
+
+def _refuse_replacing(folder: Path, format: Format, package: Package, force: bool) -> None:
+    """Only an earlier model of this format may go, and nothing with it."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        kind = "a file" if folder.is_file() else "a device or a pipe"
+        raise InputError(f"{folder} is {kind}, but this output is a folder; name a new folder")
+    entries = entries_of(folder)
+    if not entries:
+        return
+    if is_within(Path(), folder):
+        raise InputError(f"writing {folder} would replace the current folder; name a new folder")
+    newest = model_file_in(folder)
+    if newest is not None and newest.parent != folder:
+        version = max(int(each.name) for each in entries if each.name.isascii() and each.name.isdigit()) + 1
+        raise InputError(f"{folder} holds numbered versions, which would be lost; write {folder / str(version)}/")
+    is_model = any(entry.stem == Path(format.parts[0]).stem for entry in entries)
+    if other := next(_strangers(entries, format, package) if is_model else iter(entries), None):
+        example = other.relative_to(folder)
+        raise InputError(f"{folder} holds other files, such as {example}; give the model a folder of its own")
+    if not force:
+        raise InputError(f"{folder} already holds a model; pass --force to replace it")
+
+
+def _strangers(entries: list[Path], format: Format, package: Package) -> Iterator[Path]:
+    """What is no part of a model, and does not lie beside the input either, from where an earlier run carried it."""
+    source = package.folder if format is SAVED_MODEL and package.is_folder else None
+    for entry in entries:
+        if not any(map(entry.match, format.parts)):
+            for path in (entry, *entry.rglob("*")):
+                if source is None or not (source / path.relative_to(entry.parent)).exists():
+                    yield path

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 
@@ -10,6 +11,9 @@ from tftrim.core import proto
 from tftrim.core.ops import NO_ATTRS, Attrs, FunctionRef, OpTable
 from tftrim.ir.graph import Graph
 from tftrim.ir.node import CALL_OPS, Node
+
+_SHARING = threading.RLock()
+"""Copies of a function share its source, which building a body takes apart."""
 
 
 class Function:
@@ -32,19 +36,21 @@ class Function:
     def instance(self, bindings: Attrs) -> Graph:
         """The body as a call with these attrs runs it."""
         bindings = bindings if self.is_polymorphic else NO_ATTRS
-        if bindings not in self._bodies:
-            first = self
-            while first._original is not None:
-                first = first._original
-            first._adopt(bindings, self._build(bindings))
+        with _SHARING:
+            if bindings not in self._bodies:
+                first = self
+                while first._original is not None:
+                    first = first._original
+                first._adopt(bindings, self._build(bindings))
         return self._bodies[bindings]
 
     def copy(self) -> Function:
         """Bodies that are not built yet cost nothing, and are copied when they are, before anything changes them."""
         twin = Function(self.name, self.source, self._build)
-        twin._bodies = {bindings: body.copy() for bindings, body in self._bodies.items()}
         twin._original = self
-        self._copies.append(weakref.ref(twin))
+        with _SHARING:
+            twin._bodies = {bindings: body.copy() for bindings, body in self._bodies.items()}
+            self._copies.append(weakref.ref(twin))
         return twin
 
     def _adopt(self, bindings: Attrs, body: Graph) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 from tftrim import formats
@@ -13,7 +12,7 @@ from tftrim.core import proto
 from tftrim.core.errors import ModelError
 from tftrim.formats import Package
 from tftrim.formats.graph_reader import read_graph_def
-from tftrim.formats.paths import refuse_overlap
+from tftrim.formats.paths import local_path, refuse_overlap
 from tftrim.formats.saved_model.layout import ASSET_FOLDERS, DEFAULT_SIGNATURE, MODEL_FILES, VARIABLES
 from tftrim.ir import Graph, Module, Node
 from tftrim.ir.lookup import split_name
@@ -52,8 +51,8 @@ def _job(module: Module, steps: Sequence[str | Step]) -> Job:
 
 def read_graph(source: str, destination: str | None = None) -> Package:
     """A GraphDef, which `destination` may replace, or the graph inside a model of another format."""
-    package = formats.read(Path(source))
-    if package.kind == "GraphDef":
+    package = formats.read(source)
+    if package.is_graph_def:
         return package
     if destination is not None:
         refuse_overwriting(package, destination)
@@ -70,7 +69,7 @@ def refuse_overwriting(package: Package, destination: str) -> None:
     """A frozen graph is often put into the SavedModel's folder, where it harms nothing."""
     folders = [path for path in package.files if path.is_dir()]
     parts = [folder / name for folder in folders for name in (*MODEL_FILES, VARIABLES, *ASSET_FOLDERS)]
-    refuse_overlap([*(path for path in package.files if path not in folders), *parts], Path(destination))
+    refuse_overlap([*(path for path in package.files if path not in folders), *parts], local_path(destination))
 
 
 class Draft:
@@ -167,7 +166,9 @@ class Draft:
     def write(self, path: str, *, as_text: bool = False) -> Outcome:
         """The format does not depend on the name, and the file may be the one that was read."""
         self.refuse_broken_wiring()
-        size = formats.write_graph(self.package, Path(path), as_text=as_text)
+        size = formats.write_file(
+            self.package, local_path(path), formats.TEXT_GRAPH_DEF if as_text else formats.GRAPH_DEF
+        )
         return Outcome(path, size, self._ops_before, count_needed_ops([self.module]).total(), self.notes)
 
 

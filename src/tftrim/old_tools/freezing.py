@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 from tftrim import formats
 from tftrim.core import proto
 from tftrim.core.errors import InputError, ModelError
 from tftrim.core.tensors import Tensor
 from tftrim.formats.messages import read_as
+from tftrim.formats.paths import local_path
 from tftrim.formats.saved_model.restoring import trace_restore
 from tftrim.ir import Module, Node, ancestors
 from tftrim.ir.graph import clone
@@ -44,13 +44,13 @@ def freeze_graph(
     clears_devices: bool,
 ) -> Outcome:
     """`source` is a GraphDef, a MetaGraph or a SavedModel. With `allowed`, only those variables are frozen."""
-    package = formats.read(Path(source), checkpoint=Path(checkpoint) if checkpoint else None, tags=tags)
+    package = formats.read(source, checkpoint=checkpoint or None, tags=tags)
     if package.weights is None:
         raise InputError(f"{source} holds no weights; name them with --input_checkpoint")
     refuse_overwriting(package, destination)
     module = package.modules[0]
     if saver:
-        module.restorers = trace_restore(module, read_as(Path(saver), proto.SaverDef), package.weights)
+        module.restorers = trace_restore(module, read_as(local_path(saver), proto.SaverDef), package.weights)
     _run_initializers(module, initializers)
     draft = Draft(package, (), outputs)
     draft.prune()

@@ -136,7 +136,7 @@ def test_unknown_choices_are_named(options, message, model):
 def test_an_existing_folder_needs_force_and_the_input_is_never_touched(model, tmp_path):
     optimized = tftrim.optimize(model)
     (tmp_path / "out").mkdir()
-    (tmp_path / "out/old").touch()
+    (tmp_path / "out/saved_model.pbtxt").touch()
     with pytest.raises(tftrim.InputError, match="--force"):
         optimized.save(tmp_path / "out")
     optimized.save(tmp_path / "out", force=True)

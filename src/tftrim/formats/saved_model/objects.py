@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tftrim.core.errors import InputError
 from tftrim.formats.package import Package
-from tftrim.formats.saved_model.layout import CHECKPOINT_PREFIX, INIT_SIGNATURE
+from tftrim.formats.saved_model.layout import INIT_SIGNATURE
 from tftrim.formats.saved_model.signatures import read_signature
 
 
@@ -14,8 +14,7 @@ def keep_objects(package: Package) -> None:
         raise InputError("only a SavedModel of TensorFlow 2 has objects to keep; drop --keep-objects")
     if package.objects == "dropped":
         raise InputError("the model lost its objects when it was optimized; start from the original")
-    checkpoint = package.weights.checkpoint if package.weights else None
-    if checkpoint is not None and (package.folder is None or checkpoint.prefix != package.folder / CHECKPOINT_PREFIX):
+    if package.weights and not package.weights.is_own:
         raise InputError("--keep-objects keeps the model's own checkpoint; drop --checkpoint")
     for module in package.modules:
         assert module.meta_graph is not None

@@ -39,7 +39,7 @@ def read_meta_graphs(
         served = _served_signatures(meta_graph, nodes, signatures, package.notes)
         module.bind(served | ({LOADING: loading} if loading.inputs or loading.targets else {}))
         package.modules.append(module)
-        if package.kind == "SavedModel" and meta_graph.HasField("object_graph_def"):
+        if package.is_saved_model and meta_graph.HasField("object_graph_def"):
             package.objects = "intact"
 
 
@@ -127,14 +127,15 @@ def attach_weights(package: Package, file: Path | None, given: Path | None) -> N
     """Open the given checkpoint, or the one that belongs to the model's `file`, and set each module's restorers."""
     checkpoint = _open_checkpoint(package, file, given)
     advice = "there is no checkpoint beside it; name one with --checkpoint"
-    if package.kind == "SavedModel" and file is not None:
+    if package.is_saved_model and file is not None:
         advice = f"{file.parent / layout.CHECKPOINT_PREFIX}.index is missing; copy the whole folder"
     package.weights = weights = Weights(checkpoint, advice)
     for module in package.modules:
         _find_restorers(module, weights)
     if checkpoint is not None:
         package.files += checkpoint.files
-        if package.kind == "SavedModel":  # no loader would open it
+        weights.is_own = file is not None and checkpoint.prefix == file.parent / layout.CHECKPOINT_PREFIX
+        if package.is_saved_model:  # no loader would open it
             weights.refuse_faults(weights.faults)
 
 
@@ -143,7 +144,7 @@ def _open_checkpoint(package: Package, file: Path | None, given: Path | None) ->
         return open_checkpoint(find_checkpoint(given) or given)
     if file is None:
         return None
-    if package.kind == "SavedModel":
+    if package.is_saved_model:
         prefix = find_checkpoint(file.parent / layout.CHECKPOINT_PREFIX)
     else:
         prefix = find_checkpoint(file.with_suffix("")) if file.suffix == ".meta" else None

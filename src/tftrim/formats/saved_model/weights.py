@@ -20,6 +20,8 @@ class Weights:
 
     def __init__(self, checkpoint: Checkpoint | None, advice: str) -> None:
         self.checkpoint = checkpoint
+        self.is_own = True
+        """The checkpoint, if any, is the one in the SavedModel's folder."""
         self.faults: dict[Node, str] = {}
         self._advice = advice
         self._unverified: dict[Node, str] = {}

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import bisect
+import io
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 
@@ -62,24 +63,31 @@ class QuantizedTensor(ComputedTensor):
         self.weight = weight
 
 
-class _Shards(OpenFile):
+class _JoinedFiles(io.RawIOBase):
     """Files read as one. Each is open only while it is read, since a model may have thousands."""
 
     def __init__(self, paths: list[Path]) -> None:
         self._paths = paths
         self._starts = [0, *itertools.accumulate(open_file(path).size for path in paths)]
-        self.name = str(paths[-1]) if paths else "the list of shards"
-        self.size = self._starts[-1]
+        self._position = 0
 
-    def read(self, offset: int, length: int) -> bytes:
-        self.require(offset + length)
-        pieces, end = [], offset + length
-        while offset < end:
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (self._starts[-1] if whence == io.SEEK_END else 0)
+        return self._position
+
+    def read(self, length: int = -1) -> bytes:
+        pieces, end = [], min(self._position + length, self._starts[-1])
+        while (offset := self._position) < end:
             index = bisect.bisect_right(self._starts, offset) - 1
-            count = min(end, self._starts[index + 1]) - offset
-            pieces.append(open_file(self._paths[index]).read(offset - self._starts[index], count))
-            offset += count
+            self._position = min(end, self._starts[index + 1])
+            pieces.append(open_file(self._paths[index]).read(offset - self._starts[index], self._position - offset))
         return b"".join(pieces)
+
+
+class _Shards(OpenFile):
+    def __init__(self, paths: list[Path]) -> None:
+        super().__init__(cast(BinaryIO, _JoinedFiles(paths)), str(paths[-1]) if paths else "the list of shards")
+        self._paths = paths
 
     def require(self, end: int) -> None:
         if end > self.size:

@@ -15,10 +15,8 @@ from tftrim.core.dims import Shape
 from tftrim.core.errors import InputError
 from tftrim.core.ops.attrs import encode_shape
 from tftrim.core.tensors import decode_tensor
-from tftrim.formats.atomic import atomic_directory, refuse_replacing
 from tftrim.formats.graph_writer import write_graph_def
-from tftrim.formats.package import TFJS_FILE, Package
-from tftrim.formats.paths import refuse_overlap
+from tftrim.formats.package import Package
 from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
 from tftrim.formats.saved_model.loading import serving_copy
 from tftrim.formats.tfjs.fusion import fuse_ops
@@ -37,9 +35,8 @@ from tftrim.ir.traversal import ancestors
 _OUTPUT_KEYS = "structuredOutputKeys"
 
 
-def write_tfjs(package: Package, folder: Path, *, force: bool) -> int:
-    """Call `check_tfjs_destination` first. Gives the number of bytes written."""
-    package.verify_weights()
+def write_tfjs(package: Package, file: Path) -> None:
+    """`file` is model.json, in an empty folder."""
     original, signature = _choose_signature(package)
     module = _runnable(original, signature, package.notes)
     model = _describe(module, signature, {key: original.result(name).shape for key, name in signature.outputs.items()})
@@ -47,19 +44,8 @@ def write_tfjs(package: Package, folder: Path, *, force: bool) -> int:
         model["userDefinedMetadata"] = metadata
     weights = _take_weights(module)
     model |= _topologies(module)
-    with atomic_directory(folder, force=force) as draft:
-        model["weightsManifest"] = write_weights(weights, draft)
-        (draft / TFJS_FILE).write_text(json.dumps(model, separators=(",", ":")))
-        return sum(path.stat().st_size for path in draft.iterdir())
-
-
-def check_tfjs_destination(package: Package, folder: Path, force: bool) -> None:
-    refuse_overlap(package.files, folder)
-    # The user names only model.json, and does not expect the files beside it to go.
-    others = sorted(path.name for path in folder.glob("*") if path.name != TFJS_FILE and path.suffix != ".bin")
-    if others:
-        raise InputError(f"{folder} holds other files, such as {others[0]}; give the model a folder of its own")
-    refuse_replacing(folder, force)
+    model["weightsManifest"] = write_weights(weights, file.parent)
+    file.write_text(json.dumps(model, separators=(",", ":")))
 
 
 def _choose_signature(package: Package) -> tuple[Module, Signature]:
