@@ -26,7 +26,7 @@ from tftrim.core.tensors import ArrayTensor
 from tftrim.formats.graph_reader import read_graph_def
 from tftrim.ir import UNKNOWN, Fact
 from tftrim.ir.node import CONTROL_FLOW_OPS
-from tftrim.semantics import SEMANTICS, OpView, evaluate
+from tftrim.semantics import SEMANTICS, OpView, axes_of, evaluate
 
 
 class Sample(NamedTuple):
@@ -111,12 +111,13 @@ def check(sample):
     if not sample.runs:
         assert sample.expected is not None
         return
-    for sizes, actual in _runs(sample, inferred):
+    for sizes, actual, session in _runs(sample, inferred):
         try:
             _check_facts(inferred, sizes, actual)
             for node in inferred.nodes.values():
                 if all(value in actual for value in [*node.inputs, *node.outputs]):
                     _check_node(node, actual)
+                _check_axes(node, actual, session)
         except Exception as error:
             error.add_note(f"at sizes {sizes}")
             raise
@@ -146,7 +147,7 @@ def _feed(sample, sizes, rng):
 
 
 def _runs(sample, inferred):
-    """The sizes and the value of every tensor, for each feed that TensorFlow accepts."""
+    """The sizes, the value of every tensor and the session, for each feed that TensorFlow accepts."""
     nodes = [inferred.nodes[name] for name in sample.fetch.split()] if sample.fetch else inferred.nodes.values()
     values = [v for node in nodes for v in node.outputs if v.dtype.base.has_values and not v.fact.is_dead]
     values = [value for value in values if not value.dtype.is_ref or value.node is inferred.last]
@@ -156,7 +157,8 @@ def _runs(sample, inferred):
             session = oracle.session(inferred.graph_def)
         try:
             arrays, _ = session.run([[value.name for value in values], inferred.last.name], _feed(sample, sizes, rng))
-            runs.append((sizes, {value: _as_array(array, value.dtype.base) for value, array in zip(values, arrays)}))
+            actual = {value: _as_array(array, value.dtype.base) for value, array in zip(values, arrays)}
+            runs.append((sizes, actual, session))
         except oracle.tf.errors.OpError as error:
             refusal = error.message
     assert runs, f"TensorFlow ran the sample at no size: {refusal}"
@@ -221,6 +223,25 @@ def _check_node(node, actual):
                 )
     for value, tensor in zip(node.outputs, evaluate(node, tensors) or ()):
         _assert_same(actual[value], tensor.array())
+
+
+def _check_axes(node, actual, session):
+    """Rolling the inputs along an axis that the op keeps apart must roll the results."""
+    axes = axes_of(node)
+    if axes is None or len(set(node.inputs)) < len(node.inputs) or node.frame:
+        return
+    if not all(value in actual and not value.dtype.is_ref for value in [*node.inputs, node.output]):
+        return
+    outputs = [value for value in node.outputs if value.shape.rank == node.output.shape.rank]
+    for axis, size in enumerate(actual[node.output].shape):
+        if size < 2 or not axes.keeps_apart(axis):
+            continue
+        feed = {value.name: actual[value] for value in node.inputs}
+        for port, source in axes.sources(axis):
+            assert actual[node.inputs[port]].shape[source] in (1, size), f"{node} changes the size of axis {axis}"
+            feed[node.inputs[port].name] = np.roll(actual[node.inputs[port]], 1, source)
+        for value, rolled in zip(outputs, session.run([value.name for value in outputs], feed)):
+            oracle.assert_same(np.roll(actual[value], 1, axis), _as_array(rolled, value.dtype))
 
 
 def _assert_same(expected, computed):

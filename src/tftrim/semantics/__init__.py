@@ -1,4 +1,4 @@
-"""What each op means. One file per family holds an op's shape function, NumPy kernel and effect."""
+"""What each op means. One file per family holds an op's shape function, axes, NumPy kernel and effect."""
 
 from tftrim.semantics import (  # noqa: F401
     activations,
@@ -41,8 +41,24 @@ from tftrim.semantics import (  # noqa: F401
     tiling,
     variables,
 )
+from tftrim.semantics.axes import Axes, axes_of, elementwise_axes, is_elementwise, moved_inputs
 from tftrim.semantics.evaluate import evaluate
 from tftrim.semantics.registry import SEMANTICS, Semantics, shape_fn
 from tftrim.semantics.view import Context, OpView
 
-__all__ = ["SEMANTICS", "Context", "OpView", "Semantics", "evaluate", "shape_fn"]
+ELEMENTWISE_OPS = tuple(op for op, semantics in SEMANTICS.items() if semantics.axes is elementwise_axes)
+"""For the roots of a rule. Of a node, ask `is_elementwise`."""
+
+__all__ = [
+    "ELEMENTWISE_OPS",
+    "SEMANTICS",
+    "Axes",
+    "Context",
+    "OpView",
+    "Semantics",
+    "axes_of",
+    "evaluate",
+    "is_elementwise",
+    "moved_inputs",
+    "shape_fn",
+]

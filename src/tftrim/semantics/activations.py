@@ -7,7 +7,8 @@ import numpy as np
 from tftrim.core.dims import Dim, Shape, maximum
 from tftrim.core.tensors import Array, dtypes
 from tftrim.ir import Content
-from tftrim.semantics.registry import flops_fn, kernel, shape_fn, values_fn
+from tftrim.semantics.axes import Axes, aligned, elementwise_axes, rank_of
+from tftrim.semantics.registry import axes_fn, flops_fn, kernel, shape_fn, values_fn
 from tftrim.semantics.view import OpView
 
 _SELU_SCALE = 1.0507009873554805
@@ -35,9 +36,18 @@ def activation_gradient(op: OpView, gradient: Shape, features: Shape) -> Shape:
     return op.require_same(gradient, features, "the shapes of the gradient and the features")
 
 
+axes_fn(*_ACTIVATIONS, *(f"{name}Grad" for name in _ACTIVATIONS))(elementwise_axes)
+
+
 @shape_fn("Softmax", "LogSoftmax")
 def softmax(op: OpView, logits: Shape) -> Shape:
     return logits.with_rank_at_least(1)
+
+
+@axes_fn("Softmax", "LogSoftmax")
+def softmax_axes(op: OpView, output: Shape, logits: Shape) -> Axes:
+    last = rank_of(output) - 1
+    return Axes((aligned(logits, output),), mixed=(last,), loose=last)
 
 
 def _kernels_agree(op: OpView, features: Array) -> bool:

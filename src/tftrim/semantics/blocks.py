@@ -7,7 +7,8 @@ import numpy as np
 from tftrim.core.dims import Dim, Shape, equal, less, less_equal
 from tftrim.core.tensors import Array
 from tftrim.ir import Content
-from tftrim.semantics.registry import kernel, shape_fn
+from tftrim.semantics.axes import Axes, aligned, only
+from tftrim.semantics.registry import axes_fn, kernel, shape_fn
 from tftrim.semantics.tracking import total
 from tftrim.semantics.view import OpView
 from tftrim.semantics.windows import VECTORIZED_LAYOUT, channel_axis, spatial_axes
@@ -63,6 +64,12 @@ def batch_to_space(op: OpView, image: Shape, *arguments: Shape) -> Shape:
     return Shape.of(_divided(op, image[0], Shape(block).size, "the batch size"), *spatial) + image[len(block) + 1 :]
 
 
+@axes_fn("SpaceToBatchND", "SpaceToBatch", "BatchToSpaceND", "BatchToSpace")
+def block_axes(op: OpView, output: Shape, image: Shape, *arguments: Shape) -> Axes | None:
+    block = _block(op)
+    return None if block is None else Axes(only(op, aligned(image, output)), mixed=range(len(block) + 1))
+
+
 @shape_fn("SpaceToDepth", "DepthToSpace")
 def space_and_depth(op: OpView, image: Shape) -> Shape:
     if op.attr("data_format") == VECTORIZED_LAYOUT:
@@ -75,6 +82,11 @@ def space_and_depth(op: OpView, image: Shape) -> Shape:
             Shape.of(sizes[axis], factor).size if grows else _divided(op, sizes[axis], factor, f"axis {axis % 4}")
         )
     return Shape(sizes)
+
+
+@axes_fn("SpaceToDepth", "DepthToSpace")
+def depth_axes(op: OpView, output: Shape, image: Shape) -> Axes:
+    return Axes(only(op, range(4)), mixed=(1, 2, 3))
 
 
 def _constant_block(op: OpView, arguments: Sequence[Array]) -> list[int]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from tftrim.core.dims import Dim, Shape, ShapeError, less
 from tftrim.core.tensors import Array
-from tftrim.semantics.registry import flops_fn, kernel, shape_fn
+from tftrim.semantics.axes import Axes, Run, aligned, rank_of
+from tftrim.semantics.registry import axes_fn, flops_fn, kernel, shape_fn
 from tftrim.semantics.tracking import Element, agreed, ranked
 from tftrim.semantics.view import OpView
 
@@ -35,6 +36,13 @@ def matmul_shape(op: OpView, a: Shape, b: Shape, *fused: Shape) -> Shape:
     if op.name == "BatchMatMul":
         return op.require_same(a[:-2], b[:-2], "the batch shapes") + Shape.of(rows, columns)
     return a[:-2].broadcast(b[:-2]) + Shape.of(rows, columns)
+
+
+@axes_fn("MatMul", *BATCH_MATMUL_OPS)
+def matmul_axes(op: OpView, output: Shape, a: Shape, b: Shape) -> Axes:
+    rows = rank_of(output) - 2
+    pairs = [pair[:: -1 if flip else 1] for pair, flip in zip([(rows, None), (None, rows + 1)], _flags(op))]
+    return Axes(tuple((*aligned(x, output)[:-2], *pair) for x, pair in zip((a, b), pairs)))
 
 
 def _can_multiply(op: OpView, *operands: Array) -> bool:
@@ -106,6 +114,25 @@ def einsum_shape(op: OpView, *operands: Shape) -> Shape:
     shapes = _label_shapes(op, equation, operands)
     op.require(set(equation.output) <= shapes.keys(), "the equation's result has a label that no operand has")
     return sum((shapes[label] for label in equation.output), Shape.SCALAR)
+
+
+@axes_fn("Einsum")
+def einsum_axes(op: OpView, output: Shape, *operands: Shape) -> Axes | None:
+    equation = parse_equation(op.attr("equation"))
+    if equation is None or any(len(set(term)) < len(term) for term in (*equation.inputs, equation.output)):
+        return None
+    result = axis_labels(equation.output, output)
+
+    def run(term: str, x: Shape) -> Run:
+        return tuple(result.index(label) if label in result else None for label in axis_labels(term, x))
+
+    return Axes(tuple(map(run, equation.inputs, operands)))
+
+
+def axis_labels(term: str, x: Shape) -> list[str | int]:
+    """A label for each axis. Those of the ellipsis are numbered from its end, as they broadcast."""
+    front, ellipsis, back = term.partition(ELLIPSIS)
+    return [*front, *range(len(front + back) - rank_of(x) if ellipsis else 0, 0), *back]
 
 
 @kernel("Einsum")

@@ -1,10 +1,19 @@
 """Convolutions, their transposes and gradients, and the other ops that gather a window of an image."""
 
-from tftrim.core.dims import Dim, Shape
-from tftrim.semantics.registry import flops_fn, shape_fn
+from tftrim.core.dims import Dim, Shape, equal
+from tftrim.semantics.axes import Axes, aligned, rank_of
+from tftrim.semantics.registry import axes_fn, flops_fn, shape_fn
 from tftrim.semantics.tracking import agreed, total
 from tftrim.semantics.view import OpView
-from tftrim.semantics.windows import channel_axis, dilated, slide, spatial_axes, spelled_sizes, window_setting
+from tftrim.semantics.windows import (
+    channel_axis,
+    dilated,
+    slide,
+    sliding_axes,
+    spatial_axes,
+    spelled_sizes,
+    window_setting,
+)
 
 
 def _convolved(op: OpView, image: Shape, weights: Shape, rank: int, dilations: str = "dilations") -> Shape:
@@ -42,6 +51,18 @@ def general_convolution(op: OpView, image: Shape, weights: Shape) -> Shape:
 def depthwise_convolution(op: OpView, image: Shape, weights: Shape) -> Shape:
     depth = _shared_depth(op, image, weights)
     return _convolved(op, image, weights, 4).with_dim(channel_axis(op), Shape.of(depth, weights[3]).size)
+
+
+@axes_fn("Conv2D", "Conv3D", "DepthwiseConv2dNative")
+def convolution_axes(op: OpView, output: Shape, image: Shape, weights: Shape) -> Axes:
+    channels, spatial = output.axis(channel_axis(op)), spatial_axes(op, rank_of(output))
+    mixed = sliding_axes(op, output, dict(zip(spatial, weights)))
+    run, window = aligned(image, output), [None] * len(spatial)
+    if op.name == "DepthwiseConv2dNative" and weights[-1] == 1:
+        return Axes((run, (*window, channels, None)), mixed)
+    if op.name == "DepthwiseConv2dNative" or not equal(image[channels], weights[-2]):  # it may work in groups
+        return Axes((run, (*window, None, None)), [*mixed, channels])
+    return Axes((tuple(None if axis == channels else axis for axis in run), (*window, None, channels)), mixed)
 
 
 @shape_fn("Dilation2D", ranks=(4, 3))

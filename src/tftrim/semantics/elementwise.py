@@ -3,7 +3,8 @@
 from functools import reduce
 
 from tftrim.core.dims import Dim, Shape, ShapeError, equal
-from tftrim.semantics.registry import flops_fn, shape_fn
+from tftrim.semantics.axes import Axes, aligned, elementwise_axes, rank_of
+from tftrim.semantics.registry import axes_fn, flops_fn, shape_fn
 from tftrim.semantics.tracking import agreed
 from tftrim.semantics.view import OpView
 
@@ -44,11 +45,17 @@ def like_first(op: OpView, first: Shape, *others: Shape) -> Shape:
     return first
 
 
+axes_fn(*UNARY_OPS, *_GRADIENT_OPS, "Cast", "Bucketize", "ClipByValue")(elementwise_axes)
+
+
 @shape_fn(*BROADCASTING_OPS, "SelectV2", "Betainc")
 def broadcast(op: OpView, *operands: Shape) -> Shape:
     if op.attr("incompatible_shape_error") is False:
         return _lenient_comparison(*operands)
     return reduce(Shape.broadcast, operands)
+
+
+axes_fn(*BROADCASTING_OPS, "SelectV2", "Betainc")(elementwise_axes)
 
 
 def _lenient_comparison(a: Shape, b: Shape) -> Shape:
@@ -64,6 +71,9 @@ def _lenient_comparison(a: Shape, b: Shape) -> Shape:
 @shape_fn("AddN", "AccumulateNV2", "ApproximateEqual")
 def all_alike(op: OpView, *operands: Shape) -> Shape:
     return reduce(lambda a, b: op.require_same(a, b, "the operands' shapes"), operands)
+
+
+axes_fn("AddN", "ApproximateEqual")(elementwise_axes)
 
 
 @shape_fn("Cross")
@@ -82,6 +92,13 @@ def select(op: OpView, condition: Shape, then: Shape, otherwise: Shape) -> Shape
         rows = shape.with_rank_at_least(1)[0]
         return shape.with_dim(0, agreed(op, condition[0], rows, "the numbers of conditions and rows", condition, shape))
     return op.require_same(condition, shape, "the shapes of the condition and the choices")
+
+
+@axes_fn("Select")
+def select_axes(op: OpView, output: Shape, condition: Shape, *choices: Shape) -> Axes:
+    is_by_row = condition.rank not in (0, output.rank)
+    runs = (tuple(range(rank_of(condition))), *(aligned(choice, output) for choice in choices))
+    return Axes(runs, loose=0 if is_by_row else rank_of(output))
 
 
 @flops_fn(*UNARY_OPS, *BROADCASTING_OPS, *_GRADIENT_OPS, "AddN", "ClipByValue")

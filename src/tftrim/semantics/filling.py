@@ -7,7 +7,8 @@ import numpy as np
 from tftrim.core.dims import Shape, ShapeError, ceil_div, less
 from tftrim.core.tensors import Array, dtypes
 from tftrim.ir import Content, Effect
-from tftrim.semantics.registry import kernel, shape_fn, values_fn
+from tftrim.semantics.axes import Axes, elementwise_axes, only, skipping
+from tftrim.semantics.registry import axes_fn, kernel, shape_fn, values_fn
 from tftrim.semantics.tracking import Element, inserted, movement
 from tftrim.semantics.view import OpView
 
@@ -35,6 +36,9 @@ def fill(op: OpView, dims: Array, value: Array) -> Array:
 @shape_fn("ZerosLike", "OnesLike")
 def constant_like_shape(op: OpView, x: Shape) -> Shape:
     return x
+
+
+axes_fn("ZerosLike", "OnesLike")(elementwise_axes)
 
 
 @kernel("ZerosLike", "OnesLike", is_arithmetic=False)
@@ -127,6 +131,11 @@ def sobol_shape(op: OpView, dimension: Shape, count: Shape, skip: Shape) -> Shap
 @shape_fn("OneHot", ranks=(None, 0, 0, 0))
 def one_hot_shape(op: OpView, indices: Shape, depth: Shape, on: Shape, off: Shape) -> Shape:
     return inserted(indices, op.attr("axis"), count_at(op, 1, "the depth"))
+
+
+@axes_fn("OneHot")
+def one_hot_axes(op: OpView, output: Shape, *inputs: Shape) -> Axes:
+    return Axes(only(op, skipping(output, op.attr("axis"))))
 
 
 @movement("OneHot", data=slice(2, 4))

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from tftrim.core.dims import Shape, less_equal, minimum
 from tftrim.ir import Effect
-from tftrim.semantics.registry import shape_fn
+from tftrim.semantics.axes import Axes, only
+from tftrim.semantics.registry import axes_fn, shape_fn
 from tftrim.semantics.tracking import agreed, if_known
 from tftrim.semantics.view import OpView
 from tftrim.semantics.windows import spelled_sizes
@@ -67,6 +68,11 @@ def draw_boxes(op: OpView, images: Shape, *others: Shape) -> Shape:
 @shape_fn("ExtractGlimpse", "ExtractGlimpseV2", ranks=(4, 1, 2), effect=Effect.FRESH)  # fills its margin with noise
 def resize(op: OpView, images: Shape, *others: Shape) -> Shape:
     return images[:1] + spelled_sizes(op, 1, 2) + images[3:]
+
+
+@axes_fn("ResizeArea", "ResizeBicubic", "ResizeBilinear", "ResizeNearestNeighbor")
+def resize_axes(op: OpView, output: Shape, images: Shape, size: Shape) -> Axes:
+    return Axes(only(op, range(4)), mixed=(1, 2))
 
 
 @shape_fn("ResizeBicubicGrad", "ResizeBilinearGrad", "ScaleAndTranslateGrad", ranks=(4, 4))

@@ -7,8 +7,9 @@ import numpy as np
 from tftrim.core.dims import Shape, ShapeError
 from tftrim.core.tensors import Array
 from tftrim.ir import Effect
+from tftrim.semantics.axes import Axes, rank_of
 from tftrim.semantics.reductions import depends_on_order
-from tftrim.semantics.registry import kernel, shape_fn
+from tftrim.semantics.registry import axes_fn, kernel, shape_fn
 from tftrim.semantics.tracking import movement
 from tftrim.semantics.view import OpView
 
@@ -42,6 +43,17 @@ def gathered(op: OpView, params: Shape, indices: Shape, axis: int | None, batch_
 @shape_fn("Gather", "GatherV2")
 def gather_shape(op: OpView, params: Shape, indices: Shape, *axis: Shape) -> Shape:
     return gathered(op, params, indices, op.constant_int(2) if axis else 0, op.attr("batch_dims") or 0)
+
+
+@axes_fn("Gather", "GatherV2")
+def gather_axes(op: OpView, output: Shape, params: Shape, indices: Shape, *arguments: Shape) -> Axes | None:
+    given, batch = op.constant_int(2) if arguments else 0, op.attr("batch_dims") or 0
+    if given is None or batch < 0:
+        return None
+    axis = params.axis(given)
+    end = axis + rank_of(indices) - batch
+    runs = (*range(axis), None, *range(end, rank_of(output))), (*range(batch), *range(axis, end))
+    return Axes((*runs, *[None] * len(arguments)))
 
 
 @movement("Gather", "GatherV2")

@@ -9,7 +9,8 @@ import numpy as np
 from tftrim.core.dims import Shape, ShapeError, equal, less
 from tftrim.core.tensors import Array
 from tftrim.ir import Fact
-from tftrim.semantics.registry import shape_fn
+from tftrim.semantics.axes import Axes, aligned, dropping, only, rank_of, skipping
+from tftrim.semantics.registry import axes_fn, shape_fn
 from tftrim.semantics.tracking import Element, agreed, common_rank, if_known, inserted, movement, ranked, total
 from tftrim.semantics.view import OpView
 
@@ -18,6 +19,11 @@ from tftrim.semantics.view import OpView
 def pack_shape(op: OpView, *parts: Shape) -> Shape:
     part = reduce(lambda a, b: op.require_same(a, b, "the shapes of the stacked tensors"), parts)
     return inserted(part, op.attr("axis"), len(parts))
+
+
+@axes_fn("Pack")
+def pack_axes(op: OpView, output: Shape, *parts: Shape) -> Axes:
+    return Axes((skipping(output, op.attr("axis")),) * len(parts))
 
 
 @movement("Pack", data=slice(None))
@@ -29,6 +35,11 @@ def pack(op: OpView, *parts: Array) -> Array:
 def unpack_shape(op: OpView, x: Shape) -> Shape:
     agreed(op, x[op.attr("axis")], op.attr("num"), "the unstacked size and the number of outputs", x)
     return x.without(op.attr("axis"))
+
+
+@axes_fn("Unpack")
+def unpack_axes(op: OpView, output: Shape, x: Shape) -> Axes:
+    return Axes((dropping(x, [x.axis(op.attr("axis"))]),))
 
 
 @movement("Unpack")
@@ -67,6 +78,14 @@ def concatenated(op: OpView, parts: Sequence[Shape], axis: int | None) -> Shape:
                 sizes[other_axis] = agreed(op, sizes[other_axis], part[other_axis], what, first, part)
     sizes[axis] = total(part[axis] for part in parts)
     return Shape(sizes)
+
+
+@axes_fn("Concat", "ConcatV2")
+def concat_axes(op: OpView, output: Shape, *inputs: Shape) -> Axes | None:
+    naming = 0 if op.name == "Concat" else len(inputs) - 1
+    runs = tuple(None if port == naming else aligned(output, output) for port in range(len(inputs)))
+    axis = op.constant_int(naming)
+    return None if axis is None else Axes(runs, (output.axis(axis),), rank_of(output), naming)
 
 
 @movement("Concat", data=slice(1, None))
@@ -121,6 +140,13 @@ def uneven_split_shape(op: OpView, x: Shape, sizes: Shape, axis: Shape) -> Shape
     if position is None:
         return Shape.of_rank(x.rank)
     return [x.with_dim(position, size) for size in _part_sizes(op, x, position)]
+
+
+@axes_fn("Split", "SplitV")
+def split_axes(op: OpView, output: Shape, *inputs: Shape) -> Axes | None:
+    port, naming = (1, 0) if op.name == "Split" else (0, 2)
+    runs, axis = only(op, aligned(output, output), port), op.constant_int(naming)
+    return None if axis is None else Axes(runs, (output.axis(axis),), rank_of(output), naming)
 
 
 @movement("SplitV")

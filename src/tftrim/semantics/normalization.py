@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from tftrim.core.dims import Dim, Shape
 from tftrim.core.tensors import Array
-from tftrim.semantics.registry import flops_fn, kernel, shape_fn
+from tftrim.semantics.axes import Axes, aligned, only, rank_of
+from tftrim.semantics.registry import axes_fn, flops_fn, kernel, shape_fn
 from tftrim.semantics.tracking import agreed
 from tftrim.semantics.view import OpView
 from tftrim.semantics.windows import channel_axis
@@ -52,6 +53,16 @@ def fused_batch_norm(
     return [value, *[statistic] * 4, Shape.UNKNOWN][: op.output_count]
 
 
+@axes_fn("BiasAdd", "BiasAddV1", *FUSED_BATCH_NORMS)
+def channel_axes(op: OpView, output: Shape, value: Shape, *vectors: Shape) -> Axes | None:
+    """The statistics that a batch norm also gives have other axes, so they must be unused."""
+    if op.attr("is_training") or any(statistic.uses for statistic in op.node.outputs[1:]):
+        return None
+    is_loose = op.name not in FUSED_BATCH_NORMS and channel_axis(op) == -1
+    runs = (aligned(value, output), *[(output.axis(channel_axis(op)),)] * len(vectors))
+    return Axes(runs, loose=rank_of(output) - 1 if is_loose else 0)
+
+
 @shape_fn("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3", ranks=(None, None, 1))
 def fused_batch_norm_gradient(
     op: OpView, gradient: Shape, value: Shape, scale: Shape, *saved: Shape
@@ -68,6 +79,11 @@ def global_batch_norm(op: OpView, value: Shape, *statistics: Shape) -> Shape:
 @shape_fn("LRNGrad", ranks=(4, 4, 4))
 def local_response_normalization(op: OpView, value: Shape, *forward: Shape) -> Shape:
     return value
+
+
+@axes_fn("LRN")
+def local_response_axes(op: OpView, output: Shape, value: Shape) -> Axes:
+    return Axes(only(op, range(4)), mixed=(3,))
 
 
 @flops_fn("BiasAdd", "BiasAddV1")

@@ -6,9 +6,10 @@ import numpy as np
 
 from tftrim.core.dims import Dim, Shape
 from tftrim.ir import Effect
-from tftrim.semantics.registry import flops_fn, shape_fn
+from tftrim.semantics.axes import Axes, aligned
+from tftrim.semantics.registry import axes_fn, flops_fn, shape_fn
 from tftrim.semantics.view import OpView
-from tftrim.semantics.windows import VECTORIZED_LAYOUT, slide, spelled_sizes, window_setting
+from tftrim.semantics.windows import VECTORIZED_LAYOUT, slide, sliding_axes, spelled_sizes, window_setting
 
 
 def _pooled(
@@ -27,6 +28,11 @@ def _pooled(
 @shape_fn("MaxPoolGradGrad", "MaxPool3DGradGrad", "MaxPoolGradGradWithArgmax")
 def pool(op: OpView, image: Shape, *gradient_inputs: Shape) -> Shape:
     return _pooled(op, image)
+
+
+@axes_fn("AvgPool", "AvgPool3D", "MaxPool", "MaxPool3D")
+def pool_axes(op: OpView, output: Shape, image: Shape) -> Axes:
+    return Axes((aligned(image, output),), sliding_axes(op, output, dict(enumerate(op.attr("ksize")))))
 
 
 @shape_fn("MaxPoolV2", "MaxPoolGradGradV2")

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from tftrim.core.dims import Shape
+from tftrim.semantics.axes import elementwise_axes
 from tftrim.semantics.contractions import matmul_shape
 from tftrim.semantics.convolution import convolution
 from tftrim.semantics.image import resize
 from tftrim.semantics.joining import legacy_concat_shape
 from tftrim.semantics.normalization import bias_add
 from tftrim.semantics.pooling import pool
-from tftrim.semantics.registry import shape_fn
+from tftrim.semantics.registry import axes_fn, shape_fn
 from tftrim.semantics.reshaping import reshape_shape
 from tftrim.semantics.view import OpView
 
@@ -24,6 +25,9 @@ def _with_range(result: Shape) -> Sequence[Shape]:
 @shape_fn("FakeQuantWithMinMaxArgsGradient")
 def float_result(op: OpView, value: Shape, *limits: Shape) -> Shape:
     return value
+
+
+axes_fn("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars")(elementwise_axes)
 
 
 @shape_fn("FakeQuantWithMinMaxVarsGradient", "FakeQuantWithMinMaxVarsPerChannelGradient", "QuantizeAndDequantizeV4Grad")

@@ -9,7 +9,8 @@ from tftrim.core.dims import Dim, Shape, ShapeError, maximum, minimum, product
 from tftrim.core.tensors import Array, DType
 from tftrim.ir import Content
 from tftrim.semantics.arithmetic import is_integral
-from tftrim.semantics.registry import flops_fn, kernel, shape_fn, values_fn
+from tftrim.semantics.axes import Axes, aligned, dropping, only, rank_of
+from tftrim.semantics.registry import axes_fn, flops_fn, kernel, shape_fn, values_fn
 from tftrim.semantics.symbolic_arithmetic import both, either
 from tftrim.semantics.tracking import Element, element_array, if_known, length, total
 from tftrim.semantics.view import OpView
@@ -50,6 +51,16 @@ def reduction_shape(op: OpView, x: Shape, axes: Shape) -> Shape:
         listed = tuple(range(x.rank))  # TensorFlow refuses an axis that is listed twice.
     reduced = {x.axis(axis) for axis in listed}
     return Shape([1 if axis in reduced else dim for axis, dim in enumerate(x) if keeps or axis not in reduced])
+
+
+@axes_fn(*REDUCTION_OPS, "ArgMax", "ArgMin", *_SCAN_OPS)
+def reduction_axes(op: OpView, output: Shape, x: Shape, axes: Shape) -> Axes | None:
+    if (listed := op.ints(1)) is None:
+        return None
+    reduced = {x.axis(axis) for axis in listed}
+    if op.attr("keep_dims") or op.name in _SCAN_OPS:
+        return Axes(only(op, aligned(x, output)), mixed=reduced, loose=rank_of(x), naming=1)
+    return Axes(only(op, dropping(x, reduced)))
 
 
 def _reduced_somewhere(x: Shape, count: int | None, keeps: bool) -> Shape:

@@ -9,6 +9,7 @@ from tftrim.core.dims import Dim, Shape
 from tftrim.ir import Effect, Fact
 
 if TYPE_CHECKING:
+    from tftrim.semantics.axes import Axes
     from tftrim.semantics.view import OpView
 
 Inferred = Shape | Fact | Sequence[Shape | Fact]
@@ -17,17 +18,20 @@ Inferred = Shape | Fact | Sequence[Shape | Fact]
 ShapeFn = TypeVar("ShapeFn", bound=Callable[..., Inferred])
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 ValuesFn = TypeVar("ValuesFn", bound="Callable[[OpView], Any]")
+AxesFn = TypeVar("AxesFn", bound="Callable[..., Axes | None]")
 FlopsFn = TypeVar("FlopsFn", bound=Callable[..., Dim | None])
 
 
 class Semantics:
     """All that is known about one op. Any part may be missing."""
 
-    __slots__ = ("effect", "flops", "is_arithmetic", "kernel", "ranks", "shapes", "values")
+    __slots__ = ("axes", "effect", "flops", "is_arithmetic", "kernel", "moves", "ranks", "shapes", "values")
 
     def __init__(self) -> None:
         self.shapes: Callable[..., Inferred] | None = None
         self.ranks: Sequence[int | None] = ()
+        self.axes: Callable[..., Axes | None] | None = None
+        self.moves: slice | str | None = None
         self.effect: Effect | None = None
         self.kernel: Callable[..., Any] | None = None
         self.is_arithmetic = True
@@ -54,6 +58,16 @@ def shape_fn(*ops: str, ranks: Sequence[int | None] = (), effect: Effect | None 
 
     def register(function: ShapeFn) -> ShapeFn:
         _register(ops, shapes=function, ranks=ranks, effect=effect)
+        return function
+
+    return register
+
+
+def axes_fn(*ops: str) -> Callable[[AxesFn], AxesFn]:
+    """Register `function(op, output_shape, *input_shapes)`, which gives the `Axes` or None. All ranks are known."""
+
+    def register(function: AxesFn) -> AxesFn:
+        _register(ops, axes=function)
         return function
 
     return register

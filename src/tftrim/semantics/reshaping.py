@@ -7,7 +7,8 @@ import numpy as np
 from tftrim.core.dims import Dim, Shape, ShapeError, equal, less, maximum, product
 from tftrim.core.tensors import Array
 from tftrim.ir import Fact
-from tftrim.semantics.registry import kernel, shape_fn
+from tftrim.semantics.axes import Axes, dropping, only, rank_of, skipping
+from tftrim.semantics.registry import axes_fn, kernel, shape_fn
 from tftrim.semantics.tracking import Element, inserted, length, movement, per_axis, ranked
 from tftrim.semantics.view import OpView
 
@@ -23,7 +24,7 @@ def size_of(op: OpView, x: Shape) -> Fact:
 
 
 @shape_fn("Rank")
-def rank_of(op: OpView, x: Shape) -> Fact:
+def rank_shape(op: OpView, x: Shape) -> Fact:
     return Fact(Shape.SCALAR, content=(x.rank,))
 
 
@@ -82,6 +83,22 @@ def _solved_beside_zero(x: Shape, given: Sequence[Dim], witness: Dim) -> Element
     return product(dim if less(0, dim) else maximum(dim, 1 - witness) for dim in dividend) // product(divisor)
 
 
+@axes_fn("Reshape")
+def reshape_axes(op: OpView, output: Shape, x: Shape, target: Shape) -> Axes:
+    """An axis runs through if it keeps its size, and the number of elements before it or after it."""
+    run: list[int | None] = []
+    for axis, size in enumerate(x):
+        places = (
+            place
+            for place, other in enumerate(output)
+            if place not in run
+            and equal(size, other)
+            and (equal(x[:axis].size, output[:place].size) or equal(x[axis + 1 :].size, output[place + 1 :].size))
+        )
+        run.append(next(places, None))
+    return Axes(only(op, run), spells_sizes=True)
+
+
 @shape_fn("ExpandDims")
 def expand_dims_shape(op: OpView, x: Shape, axis: Shape) -> Shape:
     op.require(equal(axis.size, 1), f"the axis must be one number, but has shape {axis}")
@@ -89,6 +106,12 @@ def expand_dims_shape(op: OpView, x: Shape, axis: Shape) -> Shape:
     if position is not None or x.rank is None:
         return inserted(x, position or 0, 1)
     return Shape([1] * (x.rank + 1)) if x.size == 1 else Shape.of_rank(x.rank + 1)
+
+
+@axes_fn("ExpandDims")
+def expand_dims_axes(op: OpView, output: Shape, x: Shape, axis: Shape) -> Axes | None:
+    position = op.constant_int(1)
+    return None if position is None else Axes(only(op, skipping(output, position)))
 
 
 @shape_fn("Squeeze")
@@ -104,6 +127,13 @@ def squeeze_shape(op: OpView, x: Shape) -> Shape:
             raise ShapeError(f"cannot squeeze axis {axis} of shape {x}, whose size is not 1")
         op.require_equal(x[axis], 1, "the squeezed size and 1")
     return Shape([dim for axis, dim in enumerate(x) if axis not in axes])
+
+
+@axes_fn("Squeeze")
+def squeeze_axes(op: OpView, output: Shape, x: Shape) -> Axes:
+    listed = op.attr("squeeze_dims")
+    dropped = [x.axis(axis) for axis in listed] or [axis for axis, size in enumerate(x) if size == 1]
+    return Axes((dropping(x, dropped),), spells_sizes=not listed)
 
 
 @movement("Reshape")
@@ -135,6 +165,12 @@ def transpose_shape(op: OpView, x: Shape, permutation: Shape) -> Shape:
         raise ShapeError(f"{Shape(axes)} is not a permutation of the axes of shape {x}")
     any_size = x[0] if len(set(x)) == 1 else None
     return Shape([any_size if axis is None else x[axis] for axis in axes])
+
+
+@axes_fn("Transpose", "ConjugateTranspose")
+def transpose_axes(op: OpView, output: Shape, x: Shape, permutation: Shape) -> Axes | None:
+    order = [x.axis(axis) for axis in op.ints(1) or ()]
+    return Axes(only(op, map(order.index, range(len(order))))) if sorted(order) == [*range(rank_of(x))] else None
 
 
 @movement("Transpose")

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from tftrim.core.dims import Dim, Shape, less_equal
-from tftrim.semantics.registry import shape_fn
+from tftrim.semantics.axes import Axes, aligned, only, rank_of
+from tftrim.semantics.registry import axes_fn, shape_fn
 from tftrim.semantics.tracking import agreed
 from tftrim.semantics.view import OpView
 
@@ -43,6 +44,12 @@ def top_k(op: OpView, scores: Shape, *k: Shape) -> Shape:
         less_equal(count, scores.with_rank_at_least(1)[-1]), f"cannot take the top {count} of each row of {scores}"
     )
     return scores.with_dim(-1, op.new_size(at_most=scores[-1]) if count is None else count)
+
+
+@axes_fn("TopK", "TopKV2")
+def top_k_axes(op: OpView, output: Shape, scores: Shape, *k: Shape) -> Axes:
+    last = rank_of(output) - 1
+    return Axes(only(op, aligned(scores, output)), mixed=(last,), loose=last)
 
 
 @shape_fn("NthElement", ranks=(None, 0))

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from tftrim.core.dims import Dim, Shape, ShapeError, ceil_div, equal, less, less_equal, maximum, minimum
 from tftrim.core.tensors import Array
-from tftrim.semantics.registry import shape_fn
+from tftrim.semantics.axes import Axes, only
+from tftrim.semantics.registry import axes_fn, shape_fn
 from tftrim.semantics.tracking import Element, if_known, length, movement, per_axis, ranked
 from tftrim.semantics.view import OpView
 
@@ -18,6 +19,9 @@ class AxisSlice(NamedTuple):
     begin: Element
     size: Element
     stride: Element
+
+    def is_whole(self, dim: Element) -> bool:
+        return bool(equal(self.size, dim)) and (self.stride == 1 or dim == 1)
 
 
 class Slicing(NamedTuple):
@@ -148,6 +152,15 @@ def _from_front(index: Dim, dim: Dim) -> Dim:
 def slice_shape(op: OpView, x: Shape, *bounds: Shape) -> Shape:
     slicing = slicing_of(op)
     return Shape.UNKNOWN if slicing is None else slicing.shape
+
+
+@axes_fn("Slice", "StridedSlice")
+def slice_axes(op: OpView, output: Shape, x: Shape, *bounds: Shape) -> Axes | None:
+    if (slicing := slicing_of(op)) is None:
+        return None
+    run = [slicing.layout.index(axis) if axis in slicing.layout else None for axis in range(len(slicing.axes))]
+    cut = [place for place, part, size in zip(run, slicing.axes, x) if place is not None and not part.is_whole(size)]
+    return Axes(only(op, run), cut, spells_sizes=True)
 
 
 @movement("Slice", "StridedSlice")

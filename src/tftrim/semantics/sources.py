@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from tftrim.core.dims import Shape
 from tftrim.ir import UNKNOWN, Effect, Fact
-from tftrim.semantics.registry import shape_fn
+from tftrim.semantics.axes import elementwise_axes
+from tftrim.semantics.registry import axes_fn, shape_fn
 from tftrim.semantics.view import OpView, simplest
 
 _FIRST_PRODUCER_WITH_SCALAR_PLACEHOLDERS = 22
@@ -35,6 +36,9 @@ def placeholder_with_default(op: OpView, default: Shape) -> Fact:
 @shape_fn("DebugGradientIdentity", effect=Effect.NONE)
 def identity(op: OpView, *inputs: Shape) -> Sequence[Fact]:
     return op.facts
+
+
+axes_fn("Identity", "Snapshot", "StopGradient", "PreventGradient")(elementwise_axes)
 
 
 @shape_fn("DeepCopy", effect=Effect.FRESH)

@@ -8,18 +8,26 @@ import numpy as np
 from tftrim.core.dims import Shape
 from tftrim.core.tensors import Array
 from tftrim.ir import Fact
+from tftrim.semantics.axes import elementwise_axes
 from tftrim.semantics.ragged import row_count, row_splits
-from tftrim.semantics.registry import kernel, shape_fn
+from tftrim.semantics.registry import axes_fn, kernel, shape_fn
 from tftrim.semantics.sparse import sparse_tensor
 from tftrim.semantics.view import OpView
 
+_PER_STRING_OPS = (
+    *("AsString", "StringToNumber", "StringLength", "StringLower", "StringUpper", "StringStrip"),
+    *("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong"),
+    *("StaticRegexFullMatch", "StaticRegexReplace", "EncodeBase64", "DecodeBase64", "UnicodeScript"),
+)
 
-@shape_fn("AsString", "StringToNumber", "StringLength", "StringLower", "StringUpper", "StringStrip")
-@shape_fn("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong")
-@shape_fn("RegexFullMatch", "RegexReplace", "StaticRegexFullMatch", "StaticRegexReplace")
-@shape_fn("EncodeBase64", "DecodeBase64", "DecodeCompressed", "DecodeJSONExample", "UnicodeScript", "UnicodeTranscode")
+
+@shape_fn(*_PER_STRING_OPS, "RegexFullMatch", "RegexReplace")
+@shape_fn("DecodeCompressed", "DecodeJSONExample", "UnicodeTranscode")
 def per_string(op: OpView, strings: Shape, *patterns: Shape) -> Shape:
     return strings
+
+
+axes_fn(*_PER_STRING_OPS)(elementwise_axes)
 
 
 @kernel("StringLength")

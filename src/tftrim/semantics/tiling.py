@@ -8,7 +8,8 @@ import numpy as np
 from tftrim.core.dims import Shape, ShapeError, equal, less
 from tftrim.core.tensors import Array, dtypes
 from tftrim.ir import Fact
-from tftrim.semantics.registry import shape_fn
+from tftrim.semantics.axes import Axes, aligned, only, rank_of
+from tftrim.semantics.registry import axes_fn, shape_fn
 from tftrim.semantics.tracking import Element, agreed, if_known, length, movement, per_axis, ranked, total
 from tftrim.semantics.view import OpView
 
@@ -49,6 +50,15 @@ def pad_shape(op: OpView, x: Shape, paddings: Shape, *fill: Shape) -> Shape:
     return Shape([if_known(combine, dim, extra) for dim, extra in zip(x, extras)])
 
 
+@axes_fn("Tile", *_PAD_OPS)
+def growing_axes(op: OpView, output: Shape, x: Shape, *arguments: Shape) -> Axes | None:
+    amounts, idle = op.const(1), int(op.name == "Tile")
+    if amounts is None or amounts.shape[:1] != (x.rank,):
+        return None
+    grown = [axis for axis, row in enumerate(amounts) if np.any(row != idle)]
+    return Axes(only(op, aligned(x, output)), grown, rank_of(output), listing=1)
+
+
 @movement("Pad", "PadV2", data=slice(0, None, 2))
 def pad(op: OpView, x: Array, paddings: Array, *fill: Array) -> Array:
     blank = fill[0] if fill else np.array(b"" if op.dtype() is dtypes.string else 0, x.dtype)
@@ -70,6 +80,13 @@ def mirror_pad(op: OpView, x: Array, paddings: Array) -> Array | None:
 @shape_fn("Reverse", "ReverseV2", "Roll")
 def reordered_shape(op: OpView, x: Shape, *how: Shape) -> Shape:
     return x
+
+
+@axes_fn("ReverseV2", "Roll")
+def reordered_axes(op: OpView, output: Shape, x: Shape, *how: Shape) -> Axes | None:
+    if (listed := op.ints(len(how))) is None:
+        return None
+    return Axes(only(op, aligned(x, output)), {x.axis(axis) for axis in listed}, rank_of(output), naming=len(how))
 
 
 @movement("Reverse", "ReverseV2")
@@ -102,6 +119,11 @@ def broadcast_to_shape(op: OpView, x: Shape, dims: Shape) -> Shape:
     if x.rank > target.rank or any(equal(dim, size) is False for dim, size in zip(fixed, target)):
         raise ShapeError(f"cannot broadcast shape {x} to {target}")
     return Shape([dim if size is None else size for dim, size in zip(fixed, target)])
+
+
+@axes_fn("BroadcastTo")
+def broadcast_to_axes(op: OpView, output: Shape, x: Shape, dims: Shape) -> Axes:
+    return Axes(only(op, aligned(x, output)), spells_sizes=True)
 
 
 @movement("BroadcastTo")

@@ -8,7 +8,7 @@ import numpy as np
 from tftrim.core.dims import Dim, Shape, ShapeError, equal
 from tftrim.core.tensors import Array
 from tftrim.ir import Content
-from tftrim.semantics.registry import Kernel, kernel, values_fn
+from tftrim.semantics.registry import SEMANTICS, Kernel, kernel, values_fn
 from tftrim.semantics.view import OpView
 
 Element = Dim | None
@@ -86,6 +86,8 @@ def movement(*ops: str, data: slice | str = slice(1)) -> Callable[[Kernel], Kern
 
     def register(function: Kernel) -> Kernel:
         values_fn(*ops)(lambda op: _moved(op, function, data))
+        for name in ops:
+            SEMANTICS[name].moves = data
         return kernel(*ops, is_arithmetic=False)(function)
 
     return register

@@ -60,6 +60,13 @@ def slide(op: OpView, image: Shape, extents: Mapping[int, Dim | None], strides: 
     return Shape(sizes)
 
 
+def sliding_axes(op: OpView, output: Shape, window: Mapping[int, Dim | None]) -> list[int]:
+    """The axes along which a window of these sizes reads other positions than its own."""
+    rank = len(output.dims or ())
+    strides, padding = window_setting(op, "strides", rank), _explicit_padding(op, rank)
+    return [axis for axis in range(rank) if (window.get(axis, 1), strides[axis], padding[axis]) != (1, 1, 0)]
+
+
 def _unpadded_places(op: OpView, slack: Dim, stride: int) -> Dim:
     """The kernel divides toward zero, so a window that overhangs by less than two strides gives an empty result."""
     places = slack // stride + 1
