@@ -46,6 +46,8 @@ class Module:
         hold the checkpoint's tensors; control edges lead to the earlier steps."""
         self.input_shapes: dict[str, Shape] = {}
         """The shapes to which the user narrowed inputs, by tensor name."""
+        self.assumed_shapes: dict[str, Shape] = {}
+        """The shapes that rewriting takes inputs to have, by tensor name. They may leave declared sizes open."""
         self.exported_functions: list[str] = []
         """The functions that something outside the graph can call, which must work for any arguments."""
 

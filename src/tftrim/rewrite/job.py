@@ -39,8 +39,8 @@ class Job:
 
     @cached_property
     def declared(self) -> Mapping[Value, Shape]:
-        """The shapes that the user promises for fed values."""
-        shapes = self.module.input_shapes
+        """The shapes that the user promises for fed values, or else those that rewriting assumes."""
+        shapes = self.module.assumed_shapes | self.module.input_shapes
         fed = (value for node in (self.module.graph.nodes if shapes else ()) for value in node.outputs if value.is_fed)
         return {value: shapes[value.name] for value in fed if value.name in shapes}
 
