@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from tftrim.core.errors import ModelError
 from tftrim.formats import Package
-from tftrim.formats.saved_model.biases import separate_biases
 from tftrim.ir.naming import settle_names
 from tftrim.rewrite import Job, Journal, Settings
 from tftrim.targets import Container, Target
@@ -24,8 +23,6 @@ def lower(package: Package, container: Container, settings: Settings | None, jou
         lower_module(Job(module, within_functions(settings) if package.keeps_objects else settings, journal))
         if not package.keeps_objects:
             settle_names(module.graph)
-    if container is Container.SAVED_MODEL:
-        separate_biases(package)
     package.notes += [note for note in journal.take_notes() if note not in package.notes]
     # A bisection stops rewriting halfway, where ops may remain that the whole run removes.
     if package.target.release is not None and not journal.is_full:

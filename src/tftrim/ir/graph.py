@@ -172,7 +172,7 @@ def clone(node: Node, name: str) -> Node:
     """A copy without edges."""
     copied = Node(name, node.operator, (), node.device, node.tensor)
     copied.extra, copied.origin = node.extra, node
-    copied.port_names, copied.ran_unfused = node.port_names, node.ran_unfused
+    copied.port_names = node.port_names
     if len(copied.outputs) != len(node.outputs):
         copied.outputs = [Value(copied, value.port, value.dtype) for value in node.outputs]
     for value, original in zip(copied.outputs, node.outputs):

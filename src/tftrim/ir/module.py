@@ -50,6 +50,8 @@ class Module:
         """The shapes that rewriting takes inputs to have, by tensor name. They may leave declared sizes open."""
         self.exported_functions: list[str] = []
         """The functions that something outside the graph can call, which must work for any arguments."""
+        self.given_rewrites: frozenset[tuple[object, Node]] = frozenset()
+        """What TensorFlow's own optimizer does to the model as it was given; see `targets.hazards`."""
 
     @property
     def served(self) -> dict[str, Signature]:

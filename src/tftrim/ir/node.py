@@ -123,7 +123,6 @@ class Node:
         "origin",
         "outputs",
         "port_names",
-        "ran_unfused",
         "tensor",
     )
 
@@ -153,8 +152,6 @@ class Node:
         """Something outside the graph refers to this node: it keeps its name, and no rewrite replaces it."""
         self.origin: Node | None = None
         """The node of which this is a copy, or whose place it took."""
-        self.ran_unfused = False
-        """A large MatMul that TensorFlow did not fuse with a bias in the model as it was given."""
         # The rest is filled in by analysis.
         self.effect = Effect.WRITE
         self.frame = ""

@@ -28,10 +28,6 @@ COMMON_NUMBERS = (*COMMON_FLOATS, dtypes.int32, dtypes.int64)
 _FEW_ELEMENTS = 1 << 13
 """Measured with benchmarks/rule_latency.py."""
 _POSITION_BLIND_OPS = frozenset({*EXACT_UNARY_OPS, "Relu", "Relu6", "Cast", "Add", "AddV2", "Sub", "Mul", "BiasAdd"})
-_FUSED_ACTIVATIONS = frozenset({"Relu", "Relu6", "LeakyRelu", "Elu", "Tanh", "Sigmoid"})
-_LAYER_ENDINGS = frozenset(
-    {"BiasAdd", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "Conv2D", "MatMul", "Sub", *ADD_OPS}
-)
 
 
 def either_order(node: Node) -> tuple[tuple[Value, Value], tuple[Value, Value]]:
@@ -78,11 +74,6 @@ def allows_for(value: Value, math: Math, patch: Patch) -> bool:
 def may_move(node: Node, patch: Patch) -> bool:
     """Whether an elementwise op may see its elements in other places, where other vector code may round them."""
     return patch.allows(Math.SAFE) or (node.op in _POSITION_BLIND_OPS and not is_complex(node.inputs[0]))
-
-
-def ends_a_layer(node: Node) -> bool:
-    """Whether it is an activation that TensorFlow may fuse into the op before it."""
-    return node.op in _FUSED_ACTIVATIONS and node.inputs[0].node.op in _LAYER_ENDINGS
 
 
 def filling(value: Value) -> Any:

@@ -76,7 +76,7 @@ class Patch:
         """The first output of a new node with the op, attrs and name of `model`, but these inputs and changes."""
         kept = {name: value for name, value in model.attrs.items() if not name.startswith("_")}
         node = self.node(model.op, *inputs, **kept | changes)
-        node.name, node.device, node.ran_unfused = model.name, model.device, model.ran_unfused
+        node.name, node.device, node.origin = model.name, model.device, model
         return node.output
 
     def replace(self, old: Node | Value, new: Value | Sequence[Value | None]) -> Patch:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from tftrim.ir import Graph, Node
 from tftrim.rewrite import Job, Settings, Stage, Step
+from tftrim.targets.hazards import survey
 from tftrim.transforms.lower.failing_nodes import hide_failures
 from tftrim.transforms.rounds import optimize_graph
 
@@ -27,6 +28,7 @@ def within_functions(settings: Settings) -> Settings:
 
 def optimize_exported_functions(job: Job) -> None:
     """Each keeps its arguments and results, and works for any arguments."""
+    survey(job.module)
     for function in (job.library.functions[name] for name in job.module.exported_functions):
         if not function.is_polymorphic and not function.body.defects:
             with _kept_shape_hints(function.body):

@@ -14,7 +14,7 @@ from tftrim.transforms.control_flow import (
     loop_outputs,
     loop_variables,
 )
-from tftrim.transforms.lower import older_spellings, retarget, unfused_layers, variables
+from tftrim.transforms.lower import older_spellings, retarget, shields, unfused_layers, variables
 from tftrim.transforms.regions import layouts, rows
 from tftrim.transforms.simplify import (
     arithmetic,
@@ -89,6 +89,7 @@ BUILT_IN = Pipeline.of(
         # Lowerings for what the runtime lacks.
         "older-spellings": [older_spellings],
         # Lowerings that keep the runtime from changing an answer. They come after all that could undo them.
+        "shields": [shields],
         # Fitting the whole model to its container and release.
         "checkpoint": [variables],
         "releases": [retarget],

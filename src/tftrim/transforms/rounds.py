@@ -9,6 +9,7 @@ from tftrim.ir import Fact, Graph
 from tftrim.rewrite import Job, Scope, Stage, run_rules
 from tftrim.rewrite.driver import run_pass
 from tftrim.rewrite.prune import prune_functions, prune_nodes, tidy
+from tftrim.targets.hazards import survey
 from tftrim.transforms.control_flow.bodies import optimize_bodies, unsettle_bodies
 from tftrim.transforms.lower.failing_nodes import hide_failures
 
@@ -19,6 +20,7 @@ MAX_ROUNDS = 200
 def optimize_module(job: Job, on_conflicts: Callable[[Sequence[Conflict]], None] | None = None) -> None:
     """`on_conflicts` hears what the first inference finds, before any rule has run, and may refuse the model."""
     graph = job.module.graph
+    survey(job.module)
     conflicts = optimize_graph(job, graph, on_conflicts=on_conflicts)
     for _ in range(MAX_ROUNDS):
         if not _run_passes(Scope(job, graph), Stage.FINISH):

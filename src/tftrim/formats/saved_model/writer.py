@@ -13,7 +13,6 @@ from tftrim.formats.graph_writer import write_graph_def
 from tftrim.formats.package import Package
 from tftrim.formats.saved_model import layout
 from tftrim.formats.saved_model.assets import copy_beside, require_asset
-from tftrim.formats.saved_model.biases import separate_biases
 from tftrim.formats.saved_model.loading import serving_copy
 from tftrim.formats.saved_model.reader import asset_files, init_ops
 from tftrim.formats.saved_model.signatures import write_signatures
@@ -32,7 +31,6 @@ _OBJECTS_LOST = (
 def write_saved_model(package: Package, folder: Path) -> None:
     """Fill an empty folder."""
     message, splices, bundle = proto.SavedModel(saved_model_schema_version=1), wire.Splices(), Bundle()
-    separate_biases(package)
     for module in package.modules:
         if package.keeps_objects:
             _write_whole(module, message.meta_graphs.add(), splices)

@@ -1,39 +1,34 @@
-"""Remember which large dense layers TensorFlow runs unfused, before rules bring each bias next to its MatMul.
+"""Keep a large dense layer from its bias where the fused kernel is slower. Figures are in docs/saved-models.md."""
 
-The format is chosen later, so only the SavedModel writer acts on the marks.
-"""
+from __future__ import annotations
 
-from tftrim.formats.saved_model.biases import is_bias_of_unfused_layer, respell
 from tftrim.ir import Node
 from tftrim.rewrite import Scope, Stage, graph_pass
-from tftrim.transforms.lower.fusion import needs_constant_to_fuse
+from tftrim.targets import Runtime, Target
+from tftrim.targets.fusions import needs_constant_to_fuse
+from tftrim.targets.grappler import Sight, meets_grappler
+from tftrim.targets.hazards import find_hazards, was_given
+from tftrim.targets.hazards.fused_kernels import biases
+from tftrim.transforms.lower.shields import keep
+from tftrim.transforms.lower.variables import MIN_VARIABLE_BYTES, has_checkpoint
 
-_NEUTRAL_OPERANDS = {"Mul": 1, "Sub": 0}
+
+def _may_meet_onednn(target: Target) -> bool:
+    return meets_grappler(target) and target.runtime is not Runtime.GPU
 
 
-@graph_pass(Stage.FACTS)
+@graph_pass(Stage.LOWER, ops=("MatMul",), when=_may_meet_onednn)
 def keep_layers_unfused(scope: Scope) -> None:
-    """In a SavedModel, add the bias of a large MatMul by Sub, if fusing the two would be new. That is faster."""
-    matmuls = [node for node in scope.graph.nodes if node.op == "MatMul"]
-    for node in matmuls:
-        node.ran_unfused = needs_constant_to_fuse(node) and (node.ran_unfused or _is_kept_apart(node))
-    # What an earlier run wrote turns back, so that the rules and the other formats see the layer as that run did.
-    written = [user for node in matmuls if node.ran_unfused for user in node.output.consumers if _subtracts_bias(user)]
-    respell(scope.graph, [node for node in written if scope.record(node, node)], "BiasAdd")
+    """Keep a large MatMul by a variable from fusing with its bias, if that would be new. Apart, they are faster."""
+    job, order = scope.job, scope.sweep.order
+    layers = {node for node in order if needs_constant_to_fuse(node) and _has_large_variable(node, job.target)}
+    for finder, layer, _ in find_hazards(order, Sight(scope.graph, order, is_sure=False)) if layers else ():
+        is_new = finder is biases and layer in layers and not was_given(job.module, finder, layer)
+        if is_new and scope.record(layer, layer):
+            keep(scope.graph, layer)
 
 
-def _is_kept_apart(matmul: Node) -> bool:
-    """From any bias, by the start of a batch norm or by a Reshape. TensorFlow removes idle ones as it loads a model."""
-    value = matmul.output
-    while value.has_one_use and (user := value.consumers[0]).op == "Reshape":
-        value = user.output
-    if value is not matmul.output:
-        return (value.shape.rank or 0) > 2
-    return all(
-        user.op in _NEUTRAL_OPERANDS and all(each.uniform != _NEUTRAL_OPERANDS[user.op] for each in user.inputs)
-        for user in value.consumers
-    )
-
-
-def _subtracts_bias(node: Node) -> bool:
-    return is_bias_of_unfused_layer(node, "Sub") and node.inputs[1].shape.same_as(node.inputs[0].shape[1:])
+def _has_large_variable(matmul: Node, target: Target) -> bool:
+    weights = matmul.inputs[1]
+    is_large = isinstance(size := weights.shape.size, int) and size * 4 >= MIN_VARIABLE_BYTES
+    return is_large and (weights.tensor is None or has_checkpoint(target))

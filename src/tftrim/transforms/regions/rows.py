@@ -9,7 +9,6 @@ from tftrim.rewrite.cost import ops_saved
 from tftrim.rewrite.sizes import SizeBuilder
 from tftrim.semantics.elementwise import BROADCASTING_OPS, UNARY_OPS
 from tftrim.semantics.reductions import REDUCTION_OPS
-from tftrim.transforms.lower.fusion import would_fuse_slowly
 
 _ELEMENTWISE_OPS = frozenset({*UNARY_OPS, *BROADCASTING_OPS, "Cast", "SelectV2", "AddN"}) | {
     *("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign")
@@ -99,7 +98,7 @@ class _Region:
         return self._matches[leading]
 
     def _row_inputs(self, node: Node) -> list[int] | None:
-        if node.effect is not Effect.NONE or node.is_pinned or not node.outputs or would_fuse_slowly(node):
+        if node.effect is not Effect.NONE or node.is_pinned or not node.outputs:
             return None
         positions = _operands(node)
         if not positions or not all(map(self._matches_rows, node.outputs)):

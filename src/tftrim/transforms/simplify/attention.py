@@ -58,7 +58,7 @@ def _dense_matmul(bias_add: Node) -> Node | None:
 
 
 def _is_alike(a: Node, b: Node) -> bool:
-    first, second = ((each.operator.meaning, each.device, each.inputs[1].shape, each.ran_unfused) for each in (a, b))
+    first, second = ((each.operator.meaning, each.device, each.inputs[1].shape) for each in (a, b))
     return first == second
 
 

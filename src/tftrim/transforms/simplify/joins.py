@@ -11,8 +11,9 @@ from tftrim.core.dims import Dim, equal
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
 from tftrim.rewrite.cost import ops_saved
-from tftrim.rewrite.operands import POINTWISE_OPS, RESHAPING_OPS, ends_a_layer, may_move, normal_axis, small_const, sole
+from tftrim.rewrite.operands import POINTWISE_OPS, RESHAPING_OPS, may_move, normal_axis, small_const, sole
 from tftrim.rewrite.results import replace_reshaped
+from tftrim.targets.fusions import ends_a_layer
 from tftrim.transforms.simplify.slices import SLICE_OPS, cut_axes, slicing
 
 _CONCAT_OPS = ("ConcatV2", "Concat")

@@ -13,7 +13,6 @@ from tftrim.rewrite.operands import (
     RESHAPING_OPS,
     allows_for,
     either_order,
-    ends_a_layer,
     is_float,
     is_large,
     keeps_shape,
@@ -23,6 +22,7 @@ from tftrim.rewrite.operands import (
 )
 from tftrim.rewrite.results import replace_reshaped
 from tftrim.semantics.reductions import REDUCTION_OPS
+from tftrim.targets.fusions import ends_a_layer
 
 _SELECTING_OPS = ("Max", "Min", "All", "Any")
 """These give one of their elements, in whatever order they visit them."""

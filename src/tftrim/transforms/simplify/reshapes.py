@@ -11,7 +11,6 @@ from tftrim.rewrite.cost import ops_saved
 from tftrim.rewrite.operands import POINTWISE_OPS, RESHAPING_OPS, either_order, sole
 from tftrim.rewrite.results import reshaped
 from tftrim.rewrite.sizes import SizeBuilder
-from tftrim.transforms.lower.fusion import would_fuse_slowly
 
 _SCALING_OPS = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum")
 _MAX_OPS_BETWEEN = 8
@@ -91,6 +90,6 @@ def add_biases_before_reshaping(node: Node, patch: Patch) -> Patch | None:
     if reshape is None or node.attr("data_format") != "NHWC" or not node.output.shape.rank:
         return None
     product, *arguments = reshape.inputs
-    if not sole(product, "MatMul") or not equal(product.shape[-1], node.output.shape[-1]) or would_fuse_slowly(node):
+    if not sole(product, "MatMul") or not equal(product.shape[-1], node.output.shape[-1]):
         return None
     return patch.replace(node, patch.like(reshape, patch.like(node, product, node.inputs[1]), *arguments))

@@ -11,6 +11,7 @@ from tftrim.core.tensors import Array, ComputedTensor, DType, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
 from tftrim.semantics.normalization import FUSED_BATCH_NORMS
+from tftrim.targets.fusions import ACTIVATIONS
 from tftrim.transforms.simplify.rounding import may_round
 from tftrim.views.affine import (
     AFFINE_OPS,
@@ -47,8 +48,6 @@ _MAX_SHIFTED_TERM = 32
 _MAX_MOVED_SHIFT = 512
 """The same for the shift itself, since small weights shrink the signal as much as the terms."""
 _MIN_DIVISOR = 2.0**-20
-
-_FUSED_ACTIVATIONS = ("Relu", "Relu6", "Elu", "LeakyRelu")
 
 
 class Tail(NamedTuple):
@@ -162,7 +161,7 @@ def _becomes_fusible(node: Node, tail: Tail) -> bool:
     return op in CONVOLUTIONS if tail.carriers else node.op != "BiasAdd" and (op == "MatMul" or op in CONVOLUTIONS)
 
 
-@rule(*_FUSED_ACTIVATIONS, math=Math.SAFE)
+@rule(*ACTIVATIONS, math=Math.SAFE)
 def hoist_activations(node: Node, patch: Patch) -> Patch | None:
     """Move an activation ahead of a Squeeze or Reshape, next to the convolution and BiasAdd that it fuses with."""
     carrier = sole_producer(node.inputs[0])

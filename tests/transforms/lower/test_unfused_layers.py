@@ -1,18 +1,14 @@
 """Which dense layers TensorFlow fuses with their bias in a written SavedModel."""
 
-import json
-
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import tftrim
 from support import oracle
 from support.graphs import function, graph
 from support.oracle import tf, v1
-from support.rewrites import check_rewrite, check_unchanged, op_types
+from support.rewrites import op_types
 from support.saved_models import assert_answers, meta_graph, ops_in, session_loader
-from tftrim.cli.optimize import optimize
 
 RANDOM = np.random.default_rng(0)
 SHAPES = {"w": (256, 256), "v": (256, 256), "narrow": (256, 255), "b": 256, "k": 256, "short": 255}
@@ -56,7 +52,6 @@ def fused_layers(folder):
         pytest.param(on_sequences("v", f"Relu(AddV2({on_sequences()}, b))"), id="an addition between layers"),
         pytest.param(f"Mul(BiasAdd({on_sequences()}, b), k)", id="scaled weights"),
         pytest.param(f"Relu(AddV2(Mul(MatMul({ROWS}, w), k), b))", id="a batch norm"),
-        pytest.param(f"Square(BiasAdd(Mul(MatMul({ROWS}, w), k), b))", id="a Square, which would absorb a Sub"),
         pytest.param(
             f"Atan2(BiasAdd({on_sequences()}, b), Exp(BiasAdd({on_sequences('v', 'Sin(x)')}, b)))", id="one bias"
         ),
@@ -64,10 +59,8 @@ def fused_layers(folder):
 )
 @pytest.mark.parametrize("options", [{}, {"weights": "float16"}], ids=["float32", "float16"])
 def test_a_large_layer_that_ran_unfused_stays_so(layer, options, tmp_path):
-    model = saved(f"y = {layer}", tmp_path, **options)
+    saved(f"y = {layer}", tmp_path, **options)
     assert fused_layers(tmp_path / "out") == 0
-    assert "by Sub" in model.notes[-1]
-    assert "BiasAdd" in op_types(model.to_graph_def())
 
 
 @pytest.mark.parametrize(
@@ -75,9 +68,6 @@ def test_a_large_layer_that_ran_unfused_stays_so(layer, options, tmp_path):
     [
         pytest.param(f"Relu(BiasAdd(MatMul({ROWS}, w), b))", id="fused as given"),
         pytest.param(f"AddV2(Identity(MatMul({ROWS}, w)), b)", id="an Identity between"),
-        pytest.param(f"BiasAdd(Reshape(MatMul({ROWS}, w), [6, 256]), b)", id="an idle Reshape between"),
-        pytest.param(f"BiasAdd(Reshape({on_sequences()}, [6, 256]), b)", id="Reshapes there and back"),
-        pytest.param(f"BiasAdd(Mul(MatMul({ROWS}, w), 1.0), b)", id="an idle Mul between"),
         pytest.param(f"BiasAdd({on_sequences('narrow', size=255)}, short)", id="weights that stay a Const"),
         pytest.param(f"BiasAdd({on_sequences(flag=True)}, b)", id="transposed weights"),
     ],
@@ -91,7 +81,6 @@ def test_a_fused_layer_keeps_its_bias_and_its_place_beside_an_unfused_one(tmp_pa
     fused = f"Reshape(BiasAdd(MatMul({ROWS}, v), b), [2, 3, 256])"
     saved(f"y = Atan2(BiasAdd({on_sequences()}, b), {fused})", tmp_path)
     assert fused_layers(tmp_path / "out") == 1
-    assert "Sub" in ops_in(tmp_path / "out")
 
 
 def test_tied_weights_that_a_flag_transposes_are_fused(tmp_path):
@@ -100,18 +89,10 @@ def test_tied_weights_that_a_flag_transposes_are_fused(tmp_path):
     assert fused_layers(tmp_path / "out") == 1
 
 
-def test_the_summary_counts_the_ops_of_the_file(tmp_path):
-    (tmp_path / "in.pb").write_bytes(graph(INPUTS, f"y = BiasAdd({on_sequences()}, b)", **ARRAYS).SerializeToString())
-    words = [f"{tmp_path}/in.pb", "-o", f"{tmp_path}/out/", "--json", "--report", f"{tmp_path}/r.html"]
-    result = CliRunner().invoke(optimize, words)
-    assert json.loads(result.stdout)["after"]["by_type"] == {"MatMul": 1, "Reshape": 2, "Sub": 1}
-    assert ops_in(tmp_path / "out").count("Sub") == result.stderr.count("by Sub") == 1
-
-
 def test_skipping_the_rule_fuses_the_layer_and_gives_the_same_bits(tmp_path):
     original, answers = graph(INPUTS, f"y = BiasAdd({on_sequences()}, b)", **ARRAYS), []
     for fused, skip in enumerate([(), "keep-layers-unfused"]):
-        tftrim.optimize(original, math="exact", skip=skip).save(f"{tmp_path}/{fused}/")
+        tftrim.optimize(original, skip=skip).save(f"{tmp_path}/{fused}/")
         assert fused_layers(tmp_path / str(fused)) == fused
         with session_loader(tmp_path / str(fused)) as call:
             answers.append(call("serving_default", FEED)["y"].tobytes())
@@ -123,7 +104,7 @@ def test_a_layer_in_a_loop_body(tmp_path):
     test = function("test", state, "go = Less(i, 2)", "go")
     body = function("body", state, f"j = AddV2(i, 1); z = Tanh(BiasAdd({on_sequences()}, b))", "j, z", **ARRAYS)
     saved("y = StatelessWhile(0, x, cond=fn('test'), body=fn('body'))[1]", tmp_path, [test, body])
-    assert "BiasAdd" not in ops_in(tmp_path / "out")
+    assert fused_layers(tmp_path / "out") == 0
 
 
 def test_a_layer_in_a_frame(tmp_path):
@@ -137,14 +118,5 @@ def test_a_layer_in_a_frame(tmp_path):
         with turn: g = back_edge(h, Tanh(BiasAdd({on_sequences(x="held")}, b)))
         y = Exit(done)
     """
-    model = saved(text, tmp_path)
-    assert "by Sub" in model.notes[-1]
+    saved(text, tmp_path)
     assert fused_layers(tmp_path / "out") == 0
-
-
-@pytest.mark.parametrize("rule", ["add-biases-before-reshaping", "compute-on-rows"])
-def test_no_rule_joins_a_large_layer_whose_weights_or_bias_are_not_constant(rule):
-    text = f"h = BiasAdd({on_sequences('u')}, b); y = MatMul(Reshape(h, [6, 256]), v)"
-    check_unchanged(rule, f"{INPUTS}; u: f32[256,256]", text, **ARRAYS)
-    check_unchanged(rule, f"{INPUTS}; b: f32[256]", text, u=ARRAYS["w"], v=ARRAYS["v"])
-    check_rewrite(rule, INPUTS, text, u=ARRAYS["w"], **ARRAYS)
