@@ -35,7 +35,7 @@ LEFT_ALONE = [
 
 def evaluated(call):
     node = Inferred(Sample("", f"y = {call}")).last
-    return evaluate(node, [value.tensor for value in node.inputs])
+    return evaluate(node, [value.tensor for value in node.inputs], may_round=True)
 
 
 @pytest.mark.parametrize("call", LEFT_ALONE)

@@ -221,7 +221,7 @@ def _check_node(node, actual):
                 assert isinstance(claimed, Expr) or claimed == found, (
                     f"{node} on {facts}: claimed {fact}, found {actual[value]!r}"
                 )
-    for value, tensor in zip(node.outputs, evaluate(node, tensors) or ()):
+    for value, tensor in zip(node.outputs, evaluate(node, tensors, may_round=True) or ()):
         _assert_same(actual[value], tensor.array())
 
 

@@ -36,7 +36,7 @@ class Effects:
             effect = self._of_operator[node.operator] = self._declared(node)
         if effect < Effect.READ and reads_reference(node):
             return Effect.READ
-        return effect
+        return Effect.NONE if effect is Effect.READ and _reads_frozen_table(node) else effect
 
     def of_function(self, reference: FunctionRef) -> Effect:
         body = self._library.body(reference)
@@ -83,6 +83,13 @@ class Effects:
         types = (*(operator.input_types or ()), *(operator.output_types or ()))
         touches_state = any(dtype is None or dtype.is_ref or dtype is dtypes.resource for dtype in types)
         return Effect.WRITE if touches_state or operator.definition.is_stateful else Effect.NONE
+
+
+def _reads_frozen_table(node: Node) -> bool:
+    """A HashTable is filled once and for all, so a lookup need only come after whatever it came after."""
+    return (
+        node.op == "LookupTableFindV2" and bool(node.inputs) and node.inputs[0].produced_by("HashTableV2") is not None
+    )
 
 
 def reads_reference(node: Node) -> bool:

@@ -12,7 +12,16 @@ from functools import reduce
 from operator import and_
 
 from tftrim.ir import Effect, Graph, Node, Value, ancestors
-from tftrim.ir.node import ENTER_OPS, EXIT_OPS, MERGE_OPS, NEXT_ITERATION_OPS, PLACEHOLDER_OPS, SWITCH_OPS
+from tftrim.ir.node import (
+    CONTROL_FLOW_OPS,
+    ENTER_OPS,
+    EXIT_OPS,
+    MERGE_OPS,
+    NEXT_ITERATION_OPS,
+    PLACEHOLDER_OPS,
+    SWITCH_OPS,
+)
+from tftrim.ir.traversal import forward_successors
 
 
 class Guards:
@@ -25,7 +34,9 @@ class Guards:
         self.graph = graph
         self._is_early = is_early
         self.optional = 0
-        """Bits that a rewrite may lose, though never gain: the need for an input, and effects proved idle."""
+        """Bits that a rewrite may lose: the need for an input, and effects proved idle."""
+        self.needs = 0
+        """The bits of inputs and effects. Unlike those of branches and frames, they never make a value dead."""
         self._owners: list[Node | None] = []
         self._shared: dict[Hashable, int] = {}
         self._own_bits: dict[Node, int] = {}
@@ -52,6 +63,18 @@ class Guards:
         node.guards = Guards.of_edges(node.inputs, node.controls)
         for value in node.outputs:
             value.guards = node.guards
+
+    @staticmethod
+    def hand_down(value: Value, gained: int) -> None:
+        """The uses of a new value come no earlier than it does, and have the guards that it has gained."""
+        order, pending = value.node.order, value.consumers
+        while pending:
+            node = pending.pop()
+            if node.order < order or gained & ~node.guards:
+                node.order, node.guards = max(node.order, order), node.guards | gained
+                for output in node.outputs:
+                    output.guards |= gained
+                pending += forward_successors(node)
 
     def waive(self, node: Node) -> None:
         """Nothing need wait for this node's own effect any more."""
@@ -126,6 +149,8 @@ class Guards:
         elif op in PLACEHOLDER_OPS and not node.output.is_fed:
             guards |= self._optional_bit()
         node.guards = guards | self._own(node) if node.effect >= Effect.READ else guards
+        if node.effect >= Effect.READ and op not in CONTROL_FLOW_OPS:
+            self.needs |= self._own(node)
         of_effects = node.guards
         for value in node.outputs:
             value.guards = of_effects
@@ -199,6 +224,7 @@ class Guards:
     def _optional_bit(self) -> int:
         bit = self._new_bit(None)
         self.optional |= bit
+        self.needs |= bit
         return bit
 
     def _shared_bit(self, key: Hashable) -> int:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from tftrim.core.ops import NO_ATTRS, Attrs, Operator, OpTable
 from tftrim.core.ops.binding import bind_attrs
+from tftrim.core.ops.operator import CLUSTER_ATTRS
 from tftrim.core.tensors import DType, Tensor
 from tftrim.ir.node import PARAMETER, SINK, Node, Value
 
@@ -36,6 +37,8 @@ class Graph:
         self.result_names: list[str] = []
         """For each result, the tensor name by which it is fetched, or in a body the name of the output arg."""
         self.defects: list[Defect] = []
+        self.retired_names: set[str] = set()
+        """Those of the removed nodes. People know what they stood for, so no new node may take one."""
 
     def __iter__(self) -> Iterator[Node]:
         """Over a snapshot, so that the graph may change meanwhile."""
@@ -78,6 +81,8 @@ class Graph:
         """Its consumers must be gone already, or go too."""
         self._unlink(node)
         del self.nodes[node]
+        if not node.is_new:
+            self.retired_names.add(node.name)
 
     def set_results(self, results: Sequence[Value], names: Sequence[str]) -> None:
         self.set_inputs(self.sink, results)
@@ -119,7 +124,8 @@ class Graph:
         """Let the node run another op with as many outputs. It keeps its name, its uses and its control edges."""
         node.op, node.tensor, node.extra = op, None, b""
         self.set_inputs(node, inputs)
-        self.set_attrs(node, self.make(node.name, op, inputs, **attrs).attrs)
+        cluster = {name: node.attrs[name] for name in CLUSTER_ATTRS if name in node.attrs}
+        self.set_attrs(node, self.make(node.name, op, inputs, **attrs | cluster).attrs)
 
     def replace_uses(self, old: Value, new: Value) -> None:
         for node, index in old.uses:
@@ -151,6 +157,7 @@ class Graph:
             twin._link(copied)
         twin.nodes = {clones[node]: None for node in self.nodes}
         twin.parameters = [clones[node] for node in self.parameters]
+        twin.retired_names = set(self.retired_names)
         twin.result_names = list(self.result_names)
         twin.defects = [defect._replace(node=defect.node and clones.get(defect.node)) for defect in self.defects]
         return twin
@@ -171,7 +178,7 @@ class Graph:
 def clone(node: Node, name: str) -> Node:
     """A copy without edges."""
     copied = Node(name, node.operator, (), node.device, node.tensor)
-    copied.extra, copied.origin = node.extra, node
+    copied.extra, copied.origin, copied.is_new = node.extra, node, node.is_new
     copied.port_names = node.port_names
     if len(copied.outputs) != len(node.outputs):
         copied.outputs = [Value(copied, value.port, value.dtype) for value in node.outputs]

@@ -30,7 +30,7 @@ def _restore_fetched_names(graph: Graph) -> list[Node]:
     for name, node in producers.items():
         if node is None or (node.name != name and (node in owners or not _may_rename(node))):
             node = _add_alias(graph, name, fetched[name])
-        node.name = name
+        node.name, node.is_new = name, False
         owners[node] = None
     return list(owners)
 
@@ -67,10 +67,11 @@ def _add_alias(graph: Graph, name: str, indices: dict[int, int]) -> Node:
 def _make_unique(graph: Graph, first: Iterable[Node]) -> None:
     taken: set[str] = set()
     clashing = []
-    for node in dict.fromkeys([*first, *graph.nodes]):
-        if node.name in taken:
+    for node in dict.fromkeys([*first, *(node for node in graph.nodes if not node.is_new), *graph.nodes]):
+        if node.name in taken or (node.is_new and node.name in graph.retired_names):
             clashing.append(node)
         taken.add(node.name)
+    taken |= graph.retired_names
     counts: dict[str, int] = {}
     for node in clashing:
         stem = node.name

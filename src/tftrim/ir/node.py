@@ -115,6 +115,7 @@ class Node:
         "frame",
         "guards",
         "inputs",
+        "is_new",
         "is_pinned",
         "name",
         "op",
@@ -150,6 +151,8 @@ class Node:
         """How a function body spells the outputs of an op whose signature is unknown."""
         self.is_pinned = False
         """Something outside the graph refers to this node: it keeps its name, and no rewrite replaces it."""
+        self.is_new = False
+        """Its values are not those that its name stood for in the original, so it gives way to that name."""
         self.origin: Node | None = None
         """The node of which this is a copy, or whose place it took."""
         # The rest is filled in by analysis.

@@ -1,9 +1,9 @@
 """Walks over a graph. None of them recurses, since graphs can be 100,000 nodes deep."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from tftrim.ir.graph import Graph
-from tftrim.ir.node import MERGE_OPS, NEXT_ITERATION_OPS, Node
+from tftrim.ir.node import MERGE_OPS, NEXT_ITERATION_OPS, Node, Value
 
 
 def forward_predecessors(node: Node) -> list[Node]:
@@ -11,6 +11,13 @@ def forward_predecessors(node: Node) -> list[Node]:
     if node.op in MERGE_OPS:
         return [before for before in node.predecessors if before.op not in NEXT_ITERATION_OPS]
     return node.predecessors
+
+
+def forward_successors(node: Node, without: Container[Value] = ()) -> list[Node]:
+    """The successors, less the back edge of a loop and the uses of some values."""
+    if node.op in NEXT_ITERATION_OPS:
+        return []
+    return [*[user for value in node.outputs if value not in without for user, _ in value.uses], *node.control_users]
 
 
 def topological_order(graph: Graph, first: Iterable[Node] = ()) -> list[Node]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tftrim.ir import Effect, Node, Value
 from tftrim.ir.graph import clone
 from tftrim.ir.node import MERGE_OPS
-from tftrim.rewrite.admission import is_admissible, used_nodes
+from tftrim.rewrite.admission import Refusal, find_refusal, used_nodes
 from tftrim.rewrite.patch import Patch
 
 _FEW_EDGES = 64
@@ -24,18 +24,20 @@ class Commit:
         self.touched: list[Node] = []
         self._maybe_unused: list[Node] = []
         self._has_changed = False
+        self._staged = used_nodes(patch)
+
+    def find_refusal(self, *, rounds: bool) -> Refusal | None:
+        """A patch that would break a rule of the graph is dropped whole."""
+        return find_refusal(self.patch, self._staged, rounds=rounds)
 
     def apply(self) -> bool:
-        """Whether the graph changed. A patch that would break a rule of the graph is dropped whole."""
+        """Whether the graph changed."""
         patch = self.patch
-        staged = used_nodes(patch)
-        if not is_admissible(patch, staged):
-            return False
         for node in patch.waived:
             self.guards.waive(node)
             self._has_changed |= node.effect is Effect.WRITE and not node.control_users
             node.effect = Effect.FRESH
-        self._insert(staged)
+        self._insert(self._staged)
         for old, new in patch.replacements:
             self._move_uses(old, new)
         for node in patch.dissolved:
@@ -73,6 +75,9 @@ class Commit:
         self._rewire([use for use in uses if not unmet.get(use[0])], new)
         if needy:
             self._rewire_guarded(needy, unmet, old, new, is_new=is_new)
+        if (gained := new.guards & ~old.guards) or new.node.order > old.node.order:
+            self.guards.hand_down(new, gained)
+        self.scope.pass_on_ties(old, new)
 
     def _rewire_guarded(
         self, uses: list[tuple[Node, int]], unmet: dict[Node, int], old: Value, new: Value, *, is_new: bool
@@ -99,13 +104,19 @@ class Commit:
         if held and not (old.node.op == "Identity" and old.node.inputs[0] is new):
             holder = self._add(self.graph.make(old.node.name, "Identity", [new], old.node.device))
             holder.effect, holder.output.fact = Effect.NONE, old.fact
+            holder.is_new = old.node.is_new or old.port > 0
             self._wait_for(holder, old, missing)
             self.guards.inherit(holder)
             self._rewire(held, holder.output)
 
     def _pass_on_identity(self, old: Value, new: Value) -> None:
         """The new value takes the old one's name, debug info and symbols, so that nothing downstream changes."""
+        pairs = [pair for pair in self.patch.replacements if pair[1].node is new.node]
+        is_alike = len(new.node.outputs) == 1 or new.node.op == old.node.op
         new.node.name = old.node.name
+        new.node.is_new = (
+            old.node.is_new or not is_alike or any(a.node is not old.node or a.port != b.port for a, b in pairs)
+        )
         if old in self.scope.shared_buffers:
             self.scope.shared_buffers.add(new)
         if new.node.op == old.node.op and new.node.operator.output_types == old.node.operator.output_types:

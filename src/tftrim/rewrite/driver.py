@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
@@ -49,7 +50,7 @@ def run_pass(scope: Scope, step: Step) -> bool:
             raise
         except Exception as error:
             if journal.total > before or step.is_required:  # the graph cannot be trusted
-                raise
+                raise _stopped_halfway(step, error) from error
             report_internal_error(f"pass {step.name}", error)
     return journal.total > before
 
@@ -82,22 +83,49 @@ def _rewrite(scope: Scope, node: Node, steps: Sequence[Step]) -> Commit | None:
     is_plain = (
         node.effect is Effect.NONE and not node.is_pinned and node.has_data_users and node not in scope.sweep.dead
     )
-    patch = Patch(scope, node)
+    patch, seconds = Patch(scope, node), scope.job.journal.rule_seconds
     for step in steps:
         if not (is_plain or step.impure):
             continue
+        start = 0.0 if seconds is None else time.perf_counter()
+        commit = None
         try:
             proposed = step.function(node, patch)
             if proposed is not None:
-                scope.step = step.name
-                commit = Commit(proposed)
-                if commit.apply():
-                    scope.job.journal.record(step.name, node)
-                    return commit
+                commit = _admitted(proposed, step)
         except Exception as error:
+            proposed = patch
             report_internal_error(f"rule {step.name} at {node.name}", error)
-        else:
-            if proposed is None and not patch.staged and not patch.replacements:
-                continue
-        patch = Patch(scope, node)
+        has_changed = commit is not None and _apply(commit, step)
+        if seconds is not None:
+            seconds[step.name] += time.perf_counter() - start
+        if has_changed:
+            return commit
+        if proposed is not None or patch.staged or patch.replacements:
+            patch = Patch(scope, node)
     return None
+
+
+def _admitted(patch: Patch, step: Step) -> Commit | None:
+    commit = Commit(patch)
+    if (refusal := commit.find_refusal(rounds=step.rounds)) is None:
+        return commit
+    patch.scope.job.journal.refusals[step.name, refusal.value] += 1
+    return None
+
+
+def _apply(commit: Commit, step: Step) -> bool:
+    scope, node = commit.scope, commit.patch.root
+    scope.step = step.name
+    try:
+        has_changed = commit.apply()
+    except Exception as error:
+        raise _stopped_halfway(step, error) from error
+    if has_changed:
+        scope.job.journal.record(step.name, node)
+    return has_changed
+
+
+def _stopped_halfway(step: Step, error: Exception) -> TftrimError:
+    cause = f"{step.name} stopped halfway after an internal error ({type(error).__name__}: {error})"
+    return TftrimError(f"{cause}, so nothing was written; please report it, and go on with --skip {step.name}")

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from tftrim.analysis.buffers import updates_in_place
+from tftrim.analysis.ties import Ties
 from tftrim.core.dims import Shape
-from tftrim.ir import Module, Value
+from tftrim.ir import Graph, Module, Node, Value
 from tftrim.rewrite.journal import Journal
 from tftrim.rewrite.pipeline import Pipeline
 from tftrim.rewrite.step import ANY_OP, Math, Stage, Step
 from tftrim.targets import Target
+
+if TYPE_CHECKING:
+    from tftrim.rewrite.scope import Scope
 
 Memo = TypeVar("Memo")
 
@@ -34,6 +38,8 @@ class Job:
         self.target = settings.target
         self.can_run = cache(settings.target.can_run)
         self._steps = settings.steps.where(lambda step: step.when(settings.target))
+        self.calls: dict[Graph, tuple[Scope, Node]] = {}
+        """For a body with one caller, that node."""
         self._rules: dict[tuple[str, bool], list[Step]] = {}
         self._memos: dict[Callable[[], Any], Any] = {}
 
@@ -47,6 +53,11 @@ class Job:
     @cached_property
     def updates_in_place(self) -> bool:
         return updates_in_place(self.module)
+
+    @cached_property
+    def has_ties(self) -> bool:
+        graphs = self.module.graph, *(function.body for function in self.library if not function.is_polymorphic)
+        return any(Ties(graph, self.library, results_are_tied=False) for graph in graphs)
 
     def passes(self, stage: Stage) -> list[Step]:
         return [step for step in self._steps if step.stage is stage]

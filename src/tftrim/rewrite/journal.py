@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -22,7 +22,12 @@ class Journal:
     """`limit` stops all rewriting after that many changes, which lets a bisection find a wrong one."""
 
     def __init__(
-        self, *, limit: int | None = None, keeps_fates: bool = False, on_phase: Callable[[str], None] | None = None
+        self,
+        *,
+        limit: int | None = None,
+        keeps_fates: bool = False,
+        times_rules: bool = False,
+        on_phase: Callable[[str], None] | None = None,
     ) -> None:
         self.limit = limit
         self.total = 0
@@ -33,6 +38,9 @@ class Journal:
         self.inlined: dict[Node, Node] = {}
         """If fates are kept, the call for which each node was copied out of a function."""
         self.timings: dict[str, float] = {}
+        self.refusals: Counter[tuple[str, str]] = Counter()
+        """By rule and reason."""
+        self.rule_seconds: defaultdict[str, float] | None = defaultdict(float) if times_rules else None
         self._notes: dict[str, None] = {}
         self._on_phase = on_phase
         self._nested_seconds = 0.0

@@ -12,6 +12,9 @@ from tftrim.ir import Fact, Node, Value
 from tftrim.rewrite.scope import Scope
 from tftrim.rewrite.step import Math
 
+_COMPILER_HINTS = ("_XlaCompile", "_XlaScope", "_XlaSeparateCompiledGradients")
+"""What `jit_scope` puts on a node. New nodes take them from the one that they replace."""
+
 
 class Patch:
     """A rule must prove that each replacement has the same values and shape.
@@ -31,8 +34,15 @@ class Patch:
         """False once a staged node is known to fail on its inputs."""
 
     def allows(self, math: Math) -> bool:
-        """For a rule whose level depends on the operands."""
-        return self.scope.job.settings.math >= math
+        """For a rule whose level depends on the operands. One that rounds anew at the safe level asks `may_round`."""
+        return self.scope.job.settings.math >= math and (math is not Math.FAST or self.may_round)
+
+    @property
+    def may_round(self) -> bool:
+        """Whether the last bits of the root may change. Ahead of a tie they may not, at any level."""
+        if self.scope.job.settings.math is Math.EXACT:
+            return False
+        return not any(value in self.scope.ties for value in self.root.outputs)
 
     def const(self, value: Any, dtype: DType | None = None) -> Value:
         """A constant from a Tensor, an array, or Python numbers (int32 and float32 unless `dtype` says otherwise)."""
@@ -64,6 +74,7 @@ class Patch:
                 v if isinstance(v, Value) else self.const(v, arg.dtype or types.get(arg.type_attr))
                 for arg, v in zip(args, values)
             ]
+        attrs = {name: self.root.attrs[name] for name in _COMPILER_HINTS if name in self.root.attrs} | attrs
         node = graph.make(f"{self.root.name}/{op}", op, values, self.root.device, **attrs)
         conflicts = self.scope.sweep.conflicts
         known = len(conflicts)
@@ -102,7 +113,7 @@ class Patch:
         return self
 
     def _stage(self, node: Node) -> Node:
-        node.effect = self.scope.effects.of(node)
+        node.effect, node.is_new = self.scope.effects.of(node), True
         Guards.inherit(node)
         self.staged.append(node)
         return node

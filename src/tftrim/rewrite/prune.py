@@ -2,6 +2,7 @@
 
 from tftrim.core.ops import Operator
 from tftrim.ir import Graph, Module, ancestors
+from tftrim.rewrite.protection import pin_delicate_nodes
 from tftrim.rewrite.scope import Scope
 
 
@@ -40,6 +41,7 @@ def tidy(scope: Scope) -> None:
         prune_nodes(scope)
         _drop_shape_hints(scope.graph)
         scope.effects.mark(scope.graph)
+        pin_delicate_nodes(scope)
 
 
 def _drop_shape_hints(graph: Graph) -> None:

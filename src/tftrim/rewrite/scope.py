@@ -9,6 +9,7 @@ from typing import Any
 from tftrim.analysis import Effects, Guards, Inference
 from tftrim.analysis.buffers import shared_buffers
 from tftrim.analysis.inference import Sweep
+from tftrim.analysis.ties import Ties
 from tftrim.ir import Effect, Fact, Graph, Node, Value, topological_order
 from tftrim.ir.lookup import split_name
 from tftrim.ir.node import SWITCH_OPS
@@ -82,6 +83,24 @@ class Scope:
     @cached_property
     def shared_buffers(self) -> set[Value]:
         return shared_buffers(self.graph, across_functions=self.job.updates_in_place)
+
+    @cached_property
+    def ties(self) -> Ties:
+        graph = self.graph
+        if (call := self.job.calls.get(graph)) is not None:
+            outer, node = call  # through a loop, what reaches the arguments comes back to the results
+            are_tied = any(value in outer.ties for value in (*node.inputs, *node.outputs))
+        else:
+            are_tied = graph.is_body and self.job.has_ties
+        return Ties(graph, self.library, results_are_tied=are_tied)
+
+    def pass_on_ties(self, old: Value, new: Value) -> None:
+        if "ties" in vars(self) and old in self.ties:
+            self.ties.spread([new])
+
+    def note_call(self, node: Node, body: Graph) -> None:
+        """This node alone runs the body that is about to be rewritten."""
+        self.job.calls[body] = self, node
 
     def is_removable(self, node: Node) -> bool:
         """Whether the node may go once nothing uses it. In a function, effects happen even if nothing does."""

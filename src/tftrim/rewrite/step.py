@@ -25,7 +25,7 @@ class Math(IntEnum):
     """How far floating-point results may move."""
 
     EXACT = 0
-    """Bit for bit, apart from the rounding of folded constants."""
+    """Bit for bit."""
     SAFE = 1
     """The last bits and the sign of zero may change. NaN and Inf are kept."""
     FAST = 2
@@ -76,6 +76,8 @@ class Step(NamedTuple):
     ops: tuple[str, ...] = ()
     """The ops that a rule is offered. A pass that lists some is not run on a graph without them."""
     impure: bool = False
+    rounds: bool = False
+    """It may change the last bits of a float, and so keeps away from ties."""
     by_default: bool = True
     when: Targets = _any_target
     is_required: bool = False
@@ -98,6 +100,7 @@ def rule(
     math: Math,
     stage: Stage = Stage.RULE,
     impure: bool = False,
+    rounds: bool = True,
     by_default: bool = True,
     when: Targets = _any_target,
     required: bool = False,
@@ -108,10 +111,18 @@ def rule(
     It is offered the nodes of the listed ops. With a pattern in their place, see `Pattern.as_rule`.
     `math` is the lowest level at which it can fire. It is offered only pure nodes that tftrim understands and may
     replace, unless it asks for `impure` ones: then it is offered every node, and must check for itself.
+    A rule above the exact level that changes no more than the sign of a zero says `rounds=False`.
     `when` tells the targets for which a lowering runs.
     """
     ops = (trigger, *ops) if isinstance(trigger, str) else tuple(sorted(trigger.ops or ()))
-    details = {"ops": ops, "impure": impure, "by_default": by_default, "when": when, "is_required": required}
+    details = {
+        "rounds": rounds and math > Math.EXACT,
+        "ops": ops,
+        "impure": impure,
+        "by_default": by_default,
+        "when": when,
+        "is_required": required,
+    }
 
     def mark(function: Marked) -> Marked:
         run = function if isinstance(trigger, str) else trigger.as_rule(function)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tftrim.core.errors import InputError
 from tftrim.core.ops import Operator
+from tftrim.targets.kernels import has_kernel
 from tftrim.targets.releases import Release, find_release
 
 
@@ -55,5 +56,6 @@ class Target(NamedTuple):
         """Whether ops that only TensorFlow's CPU runtime has may appear."""
         return self.runtime in (Runtime.CPU, Runtime.ONEDNN) and self.container is not Container.TFJS
 
-    def can_run(self, operator: Operator) -> bool:
-        return self.release is None or self.release.can_run(operator)
+    def can_run(self, operator: Operator, device: str = "") -> bool:
+        """Whether the release knows the op with these attrs, and has a kernel for it on that device."""
+        return (self.release is None or self.release.can_run(operator)) and has_kernel(operator, device)

@@ -60,6 +60,7 @@ def optimize_graph(
             optimize_bodies(scope, optimize_graph)
         if journal.total == before:
             return scope.sweep.conflicts
+    journal.say(f"stopped after {MAX_ROUNDS} rounds of rewriting; optimizing the result again may remove more")
     prune_nodes(Scope(job, graph))
     return scope.sweep.conflicts
 

@@ -14,6 +14,8 @@ PortTypes = tuple[DType | None, ...]
 
 _HINTS = ("_output_shapes", "_class")
 """Attrs that say nothing about what a node computes."""
+CLUSTER_ATTRS = ("_xla_compile_id", "_tpu_replicate", "_replication_info", "_pivot_for_cluster")
+"""They put a node into a cluster that is compiled whole, and whose borders are marked by nodes of their own."""
 
 
 class Fault(NamedTuple):
@@ -39,6 +41,7 @@ class Operator:
         self.input_types = _port_types(definition.inputs, self.settings) if definition else None
         self.output_types = _port_types(definition.outputs, self.settings) if definition else None
         self.is_understood = not self.faults and self.input_types is not None and self.output_types is not None
+        self.is_clustered = any(name in attrs for name in CLUSTER_ATTRS)
 
     @cached_property
     def input_ranges(self) -> dict[str, range]:

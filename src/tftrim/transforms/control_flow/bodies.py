@@ -48,6 +48,8 @@ class Ownership:
 
     def may_own(self, node: Node, reference: FunctionRef) -> bool:
         function = self._library.functions.get(reference.name)
+        if node.is_pinned and node.effect is Effect.WRITE:
+            return False
         if function is None or reference not in node.attrs.functions or function.instance(reference.attrs).defects:
             return False
         # A converter may replace a function that is marked as implementing something, and counts on its signature.
@@ -89,6 +91,7 @@ def optimize_bodies(scope: Scope, optimize: Optimizer) -> None:
         if state in settled.states[body] or _has_two_roles(node) or not ownership.may_own(node, reference):
             continue
         draft, before = ownership.draft(node, reference), job.journal.total
+        scope.note_call(node, draft.body)
         optimize(job, draft.body, arguments)
         if job.journal.total > before:
             ownership.adopt(node, reference, draft)

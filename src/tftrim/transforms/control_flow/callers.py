@@ -131,6 +131,7 @@ class Caller:
         new = self.node = graph.add(Node(old.name, operator, [*(old.inputs[i] for i in ports), *added], old.device))
         new.extra = _without_full_type(old.extra)
         new.effect, new.frame, new.guards, new.order = old.effect, old.frame, old.guards, old.order
+        new.is_new = old.is_new or list(results) != list(range(len(results)))
         outputs = dict(zip(results, new.outputs))
         for port, value in outputs.items():
             value.fact, value.guards = old.outputs[port].fact, old.outputs[port].guards

@@ -28,6 +28,8 @@ def lower_graphs(job: Job, root: Graph) -> None:
                     continue
                 seen.add(function.body)
                 is_private = callers[reference.name] <= 1
+                if is_private:
+                    scope.note_call(node, function.body)
                 pending.append((function.body, scope.sweep.arguments.get((node, reference)) if is_private else None))
 
 

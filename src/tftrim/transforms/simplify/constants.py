@@ -39,7 +39,7 @@ def fold_constants(node: Node, patch: Patch) -> Patch | None:
     if any(value.tensor for value in node.outputs):
         return _materialize(node, patch)
     inputs = [value.tensor for value in node.inputs if value.tensor is not None]
-    if not _is_affordable(node, inputs, patch) or (outputs := _evaluate_lazily(node, inputs)) is None:
+    if not _is_affordable(node, inputs, patch) or (outputs := _evaluate_lazily(node, inputs, patch)) is None:
         return None
     added = sum(_file_bytes(tensor) for tensor, value in zip(outputs, node.outputs) if value.uses)
     if added > _freed_bytes(node) + MAX_GROWTH_BYTES:
@@ -142,12 +142,12 @@ def _expands_stored_weights(node: Node, inputs: Sequence[Tensor]) -> bool:
     )
 
 
-def _evaluate_lazily(node: Node, inputs: Sequence[Tensor]) -> list[Tensor] | None:
+def _evaluate_lazily(node: Node, inputs: Sequence[Tensor], patch: Patch) -> list[Tensor] | None:
     """Large results are computed once to prove that they can be, and again when they are written."""
     shape = node.output.shape.static
     if node.op in ("Reshape", "Squeeze", "ExpandDims") and shape is not None:
         return [inputs[0].reshaped(shape)]
-    outputs = evaluate(node, inputs)
+    outputs = evaluate(node, inputs, may_round=patch.may_round)
     if outputs is None:
         return None
     return [_deferred(node, port, tensor, inputs) for port, tensor in enumerate(outputs)]
@@ -163,7 +163,7 @@ def _deferred(node: Node, port: int, tensor: Tensor, inputs: Sequence[Tensor]) -
     types = [each.dtype for each in inputs]
 
     def compute(*arrays: Array) -> Array:
-        outputs = evaluate(node, [ArrayTensor(array, dtype) for array, dtype in zip(arrays, types)])
+        outputs = evaluate(node, [ArrayTensor(array, dtype) for array, dtype in zip(arrays, types)], may_round=True)
         assert outputs is not None
         return outputs[port].array()
 

@@ -1,0 +1,32 @@
+"""Pin the nodes whose meaning depends on how TensorFlow itself goes on to treat them."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from tftrim.ir import Effect, Graph, Node, ancestors
+from tftrim.rewrite.scope import Scope
+
+
+def pin_delicate_nodes(scope: Scope) -> None:
+    """The nodes of an XLA or TPU cluster, and those that run a function with a loose effect. Effects must be marked."""
+
+    @cache
+    def has_loose_effect(body: Graph) -> bool:
+        """TensorFlow runs an effect that nothing waits for, or not, by how it lowers the call."""
+        scope.effects.mark(body)
+        effects = [node for node in body.nodes if node.effect is Effect.WRITE and _is_stateful(node)]
+        return bool(effects) and not ancestors([body.sink]).keys() >= set(effects)
+
+    for node in scope.graph.nodes:
+        may_hide_effects = node.effect is Effect.WRITE and scope.library.references(node)
+        if node.operator.is_clustered or (
+            may_hide_effects and any(map(has_loose_effect, scope.library.reachable([node]).values()))
+        ):
+            node.is_pinned = True
+
+
+def _is_stateful(node: Node) -> bool:
+    """An op that tftrim merely does not know is dropped by TensorFlow when it is unused."""
+    definition = node.operator.definition
+    return definition is None or definition.is_stateful or definition.is_function or bool(node.attrs.functions)
