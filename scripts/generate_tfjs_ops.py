@@ -9,7 +9,7 @@ import re
 import sys
 from pathlib import Path
 
-TARGET = Path(__file__).parents[1] / "src/tftrim/formats/tfjs/ops.json"
+TARGET = Path(__file__).parents[1] / "src/tftrim/targets/tfjs_ops.json"
 
 
 def names_in(files: list[Path], pattern: str) -> set[str]:

@@ -1,11 +1,10 @@
-// node run_tfjs.js MODEL_JSON, with {key: {dtype, shape, values}} on stdin. Prints the outputs in the same form.
+// Each line of stdin is [MODEL_JSON, {key: {dtype, shape, values}}]. Prints the outputs in that form, or an error's text.
 const fs = require("fs");
 const path = require("path");
+const readline = require("readline");
 const tf = require("@tensorflow/tfjs");
 
-async function main(file) {
-  tf.enableProdMode();
-  await tf.setBackend("cpu");
+async function run(file, feed) {
   const json = JSON.parse(fs.readFileSync(file));
   const artifacts = await tf.io.getModelArtifactsForJSON(json, async (manifest) => {
     const shards = manifest.flatMap((group) => group.paths);
@@ -13,12 +12,20 @@ async function main(file) {
     return [tf.io.getWeightSpecs(manifest), new Uint8Array(bytes).buffer];
   });
   const model = await tf.loadGraphModel(tf.io.fromMemory(artifacts));
-  const feed = Object.entries(JSON.parse(fs.readFileSync(0)));
-  const inputs = Object.fromEntries(feed.map(([key, x]) => [key, tf.tensor(x.values, x.shape, x.dtype)]));
+  const tensor = (x) => tf.tensor(x.values.map(x.dtype === "string" ? String : Number), x.shape, x.dtype);
+  const inputs = Object.entries(feed).map(([key, x]) => [key, tensor(x)]);
   const keys = Object.keys(json.signature.outputs);
-  const results = [await model.executeAsync(inputs, keys)].flat();
-  const described = results.map((y, i) => [keys[i], { dtype: y.dtype, shape: y.shape, values: [...y.dataSync()] }]);
-  process.stdout.write(JSON.stringify(Object.fromEntries(described)));
+  const results = [await model.executeAsync(Object.fromEntries(inputs), keys)].flat();
+  const describe = (y) => ({ dtype: y.dtype, shape: y.shape, values: [...y.dataSync()].map(String) });
+  return Object.fromEntries(results.map((y, i) => [keys[i], describe(y)]));
 }
 
-main(process.argv[2]);
+async function main() {
+  tf.enableProdMode();
+  await tf.setBackend("cpu");
+  for await (const line of readline.createInterface(process.stdin)) {
+    console.log(JSON.stringify(await run(...JSON.parse(line)).catch(String)));
+  }
+}
+
+main();

@@ -14,9 +14,10 @@ import numpy as np
 import pytest
 from google.protobuf import json_format
 
+from support import oracle
 from tftrim.core.tensors import decode_tensor
 
-VERSION = json.loads((files("tftrim.formats.tfjs") / "ops.json").read_bytes())["version"]
+VERSION = json.loads((files("tftrim.targets") / "tfjs_ops.json").read_bytes())["version"]
 DTYPES = {"f": "float32", "i": "int32", "u": "int32", "b": "bool", "O": "string", "U": "string"}
 
 
@@ -67,22 +68,42 @@ def _node_modules():
     return folder / "node_modules"
 
 
-def run(path, **feed):
+@functools.cache
+def _node():
+    """One process serves all tests, and ends when its input closes."""
+    script, environment = Path(__file__).with_name("run_tfjs.js"), os.environ | {"NODE_PATH": str(_node_modules())}
+    return subprocess.Popen(["node", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, text=True)
+
+
+def run(path, /, **feed):
     """The outputs by key."""
     arrays = {key: np.asarray(value) for key, value in feed.items()}
     described = {
-        key: {"dtype": DTYPES[array.dtype.kind], "shape": array.shape, "values": array.ravel().tolist()}
+        key: {"dtype": DTYPES[array.dtype.kind], "shape": array.shape, "values": list(map(_text, array.flat))}
         for key, array in arrays.items()
     }
-    done = subprocess.run(
-        ["node", Path(__file__).with_name("run_tfjs.js"), path],
-        input=json.dumps(described),
-        env=os.environ | {"NODE_PATH": str(_node_modules())},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr[-2000:]
-    return {
-        key: np.array(y["values"], object if y["dtype"] == "string" else y["dtype"]).reshape(y["shape"])
-        for key, y in json.loads(done.stdout).items()
-    }
+    print(json.dumps([str(path), described]), file=_node().stdin, flush=True)
+    answer = json.loads(_node().stdout.readline())
+    assert isinstance(answer, dict), answer
+    return {key: _array(**y) for key, y in answer.items()}
+
+
+def _text(value):
+    """JSON has no NaN or infinity."""
+    if isinstance(value, str | bytes):
+        return value if isinstance(value, str) else value.decode()
+    return json.dumps(float(value))
+
+
+def _array(dtype, shape, values):
+    if dtype == "string":
+        return np.array([value.encode() for value in values], object).reshape(shape)
+    return np.array(values, "float64").astype(dtype).reshape(shape)
+
+
+def assert_same_outputs(expected, actual):
+    assert expected.keys() == actual.keys()
+    for key, value in expected.items():
+        value = np.asarray(value)
+        value = value.astype(object if value.dtype.kind in "OS" else DTYPES[value.dtype.kind])
+        oracle.assert_same(value, actual[key])

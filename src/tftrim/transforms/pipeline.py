@@ -15,6 +15,9 @@ from tftrim.transforms.control_flow import (
     loop_variables,
 )
 from tftrim.transforms.lower import older_spellings, retarget, shields, unfused_layers, variables
+from tftrim.transforms.lower.tfjs import executor as tfjs_executor
+from tftrim.transforms.lower.tfjs import lists as tfjs_lists
+from tftrim.transforms.lower.tfjs import ops as tfjs_ops
 from tftrim.transforms.regions import layouts, rows
 from tftrim.transforms.simplify import (
     arithmetic,
@@ -88,6 +91,7 @@ BUILT_IN = Pipeline.of(
         "unfused-layers": [unfused_layers],
         # Lowerings for what the runtime lacks.
         "older-spellings": [older_spellings],
+        "tfjs": [tfjs_ops, tfjs_executor, tfjs_lists],
         # Lowerings that keep the runtime from changing an answer. They come after all that could undo them.
         "shields": [shields],
         # Fitting the whole model to its container and release.

@@ -16,7 +16,7 @@ def target_problems(module: Module, release: Release) -> list[Problem]:
     describe = cache(lambda operator: _describe(operator, release))
     problems = [
         Problem("error", node.name, message, "target", function)
-        for function, node in _nodes(module)
+        for function, node in loaded_nodes(module)
         if (message := describe(node.operator))
     ]
     if not _admits(module, release):
@@ -28,14 +28,14 @@ def target_problems(module: Module, release: Release) -> list[Problem]:
 
 def oldest_release(modules: Iterable[Module]) -> Release | None:
     """The oldest listed release that loads the modules as they are."""
-    operators = {module: dict.fromkeys(node.operator for _, node in _nodes(module)) for module in modules}
+    operators = {module: dict.fromkeys(node.operator for _, node in loaded_nodes(module)) for module in modules}
     for release in RELEASES:
         if all(_admits(module, release) and all(map(release.accepts, used)) for module, used in operators.items()):
             return release
     return None
 
 
-def _nodes(module: Module) -> Iterator[tuple[str | None, Node]]:
+def loaded_nodes(module: Module) -> Iterator[tuple[str | None, Node]]:
     yield from ((None, node) for node in module.graph.nodes)
     for reference, body in module.library.reachable(module.graph.nodes).items():
         yield from ((reference.name, node) for node in body.nodes)

@@ -42,6 +42,7 @@ def test_fused_ops_are_expanded(tmp_path):
         "leaky": ("_FusedMatMul", "x w b", ("BiasAdd", "LeakyRelu"), {"transpose_b": True, "leakyrelu_alpha": 0.5}),
         "conv": ("_FusedConv2D", "image k b a", ("BiasAdd", "Prelu"), WINDOW),
         "depthwise": ("FusedDepthwiseConv2dNative", "conv d b", ("BiasAdd", "Relu6"), WINDOW),
+        "unbiased": ("FusedDepthwiseConv2dNative", "conv d", ("NoOp", "Relu6"), WINDOW),
     }
     for name, (op, inputs, steps, attrs) in fused.items():
         add_node(graph_def, name, op, inputs, fused_ops=steps, num_args=len(inputs.split()) - 2, **attrs)

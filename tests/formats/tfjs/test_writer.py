@@ -9,6 +9,7 @@ import tftrim
 from support import oracle, tfjs
 from support.graphs import graph
 from support.oracle import tf
+from support.tfjs import assert_same_outputs
 
 RNG = np.random.default_rng(0)
 
@@ -24,13 +25,6 @@ def convert(folder, serve, tracked=(), **specs):
     tf.saved_model.save(root, str(folder / "saved"), tf.function(serve).get_concrete_function(**specs))
     tftrim.optimize(folder / "saved").save(folder / "web/model.json")
     return folder / "web/model.json"
-
-
-def assert_same_outputs(expected, actual):
-    assert expected.keys() == actual.keys()
-    for key, value in expected.items():
-        value = np.asarray(value)
-        oracle.assert_same(value.astype(tfjs.DTYPES[value.dtype.kind]), actual[key])
 
 
 def test_a_network_runs_with_fused_kernels_from_several_shards(tmp_path):
@@ -95,22 +89,6 @@ def test_every_kind_of_constant_keeps_its_values(tmp_path):
     names.append("tail")
     tftrim.load(graph_def, outputs=names).save(tmp_path / "web/model.json")
     assert_same_outputs(dict(zip(names, oracle.run(graph_def, names)[0])), tfjs.run(tmp_path / "web/model.json"))
-
-
-@pytest.mark.parametrize(
-    ("text", "lacking"),
-    [
-        ("y = Lgamma(Digamma(x))", "Digamma, Lgamma"),
-        ("y = BiasAdd(x, [1.0], data_format='NCHW')", "BiasAdd with data_format=NCHW"),
-        ("y = Cast(x, DstT=bfloat16)", "the type bfloat16"),
-        ("y = AddV2(Cast(x, DstT=int64), i64(5000000000))", "integers beyond 32 bits"),
-        ("v = VariableV2(shape=[1], dtype=float32); y = Neg(x, after=[Assign(v, [1.0])])", "Assign, VariableV2"),
-    ],
-)
-def test_what_tensorflow_js_lacks_is_named(tmp_path, text, lacking):
-    with pytest.raises(tftrim.ModelError, match=f"lacks {lacking};"):
-        tftrim.load(graph("x: f32[1,1,1,1]", text)).save(tmp_path / "web/model.json")
-    assert not list(tmp_path.iterdir())
 
 
 def test_force_replaces_a_model_but_no_other_files(tmp_path):

@@ -26,6 +26,10 @@ def _read(path: Path, choice: Choice) -> Package:
 def _check(package: Package, path: Path) -> None:
     if path.name != TFJS_FILE:
         raise InputError(f"to write a TensorFlow.js model, name the output {TFJS.spelling}")
+    if package.keeps_objects:
+        raise InputError("a TensorFlow.js model has no objects to keep; drop --keep-objects")
+    if len(package.modules) > 1:
+        raise InputError("a TensorFlow.js model holds one graph, but this model has several; choose one with --tags")
 
 
 def _write(package: Package, folder: Path) -> None:

@@ -1,21 +1,14 @@
-"""TensorFlow.js's fused ops: expanded into portable ones on reading, and formed again on writing."""
+"""Expand TensorFlow.js's fused ops into portable ones."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from tftrim.core.ops import Attrs
-from tftrim.core.tensors import dtypes
 from tftrim.ir import Graph, Node, Value, topological_order
+from tftrim.targets.tfjs import FUSED_OPS
 
-_PLAIN_OPS = {
-    "_FusedMatMul": "MatMul",
-    "_FusedConv2D": "Conv2D",
-    "FusedDepthwiseConv2dNative": "DepthwiseConv2dNative",
-}
-_FUSED_OPS = {plain: fused for fused, plain in _PLAIN_OPS.items()}
+_PLAIN_OPS = {fused: plain for plain, fused in FUSED_OPS.items()}
 _ACTIVATIONS = ("Relu", "Relu6", "Elu", "Sigmoid", "Tanh", "LeakyRelu")
-_FUSIBLE_ACTIVATIONS = ("Relu", "Relu6", "Elu")  # those that every backend has for all three ops
 _STEPS_WITH_ARGUMENT = ("BiasAdd", "Prelu")
 _DEFAULT_LEAK = 0.2
 
@@ -35,6 +28,7 @@ def _steps(node: Node) -> tuple[str, ...] | None:
     """The ops that the node applies in turn to its first input."""
     fused = node.attrs.get("fused_ops")
     if node.op in _PLAIN_OPS and isinstance(fused, tuple):
+        fused = tuple(step for step in fused if step != "NoOp")  # it stands where there is no bias
         steps, known = (_PLAIN_OPS[node.op], *fused), (*_ACTIVATIONS, *_STEPS_WITH_ARGUMENT)
         is_known = all(step in known for step in fused)
         arguments = 1 + sum(step in _STEPS_WITH_ARGUMENT for step in fused)
@@ -72,33 +66,3 @@ class _Expansion:
 
     def _add(self, op: str, *inputs: Value, **attrs: Any) -> Value:
         return self.graph.add(self.graph.make(f"{self.node.name}/{op}", op, inputs, self.node.device, **attrs)).output
-
-
-def fuse_ops(graph: Graph) -> None:
-    """A matrix product or convolution, its bias and its activation become one kernel."""
-    for bias_add in graph:
-        if bias_add.op != "BiasAdd" or bias_add.output.dtype is not dtypes.float32:
-            continue
-        product = bias_add.inputs[0].produced_by(*_FUSED_OPS)
-        if product is None or not _is_inner(product) or product.attr("data_format") not in (None, "NHWC"):
-            continue
-        chain = [product, bias_add]
-        if _is_inner(bias_add) and bias_add.output.consumers[0].op in _FUSIBLE_ACTIVATIONS:
-            chain += bias_add.output.consumers
-        if not any(node.controls or node.output.is_fed for node in chain):
-            _fuse(graph, chain)
-
-
-def _is_inner(node: Node) -> bool:
-    return node.output.has_one_use and not node.control_users
-
-
-def _fuse(graph: Graph, chain: list[Node]) -> None:
-    product, bias_add, last = chain[0], chain[1], chain[-1]
-    attrs = product.operator.settings | {"fused_ops": tuple(node.op for node in chain[1:]), "num_args": 1}
-    operator = graph.ops.operator(_FUSED_OPS[product.op], Attrs(attrs))
-    fused = Node(last.name, operator, [*product.inputs, bias_add.inputs[1]])
-    fused.outputs = [Value(fused, 0, last.output.dtype)]
-    graph.substitute(last, graph.add(fused))
-    for node in reversed(chain[:-1]):
-        graph.remove(node)

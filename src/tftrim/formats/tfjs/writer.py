@@ -1,9 +1,9 @@
-"""Write one signature of a model as a TensorFlow.js graph model."""
+"""Write a model that was lowered for TensorFlow.js as a graph model."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +12,20 @@ from google.protobuf.message import Message
 
 from tftrim.core import proto
 from tftrim.core.dims import Shape
-from tftrim.core.errors import InputError
+from tftrim.core.ops import Attrs
 from tftrim.core.ops.attrs import encode_shape
 from tftrim.core.tensors import decode_tensor
 from tftrim.formats.graph_writer import write_graph_def
 from tftrim.formats.package import Package
-from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
 from tftrim.formats.saved_model.loading import serving_copy
-from tftrim.formats.tfjs.fusion import fuse_ops
-from tftrim.formats.tfjs.loops import keep_list_items
-from tftrim.formats.tfjs.lowering import CHECK_OPS, add_identity, lower, spell_out_attrs
 from tftrim.formats.tfjs.ports import spell_by_port
 from tftrim.formats.tfjs.reader import TfjsPackage
-from tftrim.formats.tfjs.support import refuse_unsupported
 from tftrim.formats.tfjs.weights import Weight, as_weight, write_weights
 from tftrim.ir import Graph, Module, Node, Value
 from tftrim.ir.lookup import find_value
 from tftrim.ir.module import LOADING, Signature
 from tftrim.ir.naming import settle_names
+from tftrim.ir.node import PARAMETER
 from tftrim.ir.traversal import ancestors
 
 _OUTPUT_KEYS = "structuredOutputKeys"
@@ -37,9 +33,9 @@ _OUTPUT_KEYS = "structuredOutputKeys"
 
 def write_tfjs(package: Package, file: Path) -> None:
     """`file` is model.json, in an empty folder."""
-    original, signature = _choose_signature(package)
-    module = _runnable(original, signature, package.notes)
-    model = _describe(module, signature, {key: original.result(name).shape for key, name in signature.outputs.items()})
+    module = _own_copy(package)
+    (signature,) = module.served.values()
+    model = _describe(module, signature)
     if metadata := _metadata(package, signature):
         model["userDefinedMetadata"] = metadata
     weights = _take_weights(module)
@@ -48,44 +44,28 @@ def write_tfjs(package: Package, file: Path) -> None:
     file.write_text(json.dumps(model, separators=(",", ":")))
 
 
-def _choose_signature(package: Package) -> tuple[Module, Signature]:
-    if package.keeps_objects:
-        raise InputError("a TensorFlow.js model has no objects to keep; drop --keep-objects")
-    if len(package.modules) > 1:
-        raise InputError("a TensorFlow.js model holds one graph, but this model has several; choose one with --tags")
-    module = package.modules[0]
-    keys = list(module.served)
-    if len(keys) != 1 and DEFAULT_SIGNATURE not in keys:
-        raise InputError(f"a TensorFlow.js model has one signature; choose among {', '.join(keys)} with --signature")
-    if len(keys) > 1:
-        package.notes.append(f"a TensorFlow.js model has one signature, so only {DEFAULT_SIGNATURE} is written")
-    return module, module.served[keys[0] if len(keys) == 1 else DEFAULT_SIGNATURE]
-
-
-def _runnable(original: Module, signature: Signature, notes: list[str]) -> Module:
-    """A copy with only what the signature needs, in TensorFlow.js's ops."""
-    module = serving_copy(original)
-    settle_names(module.graph)
-    targets = module.signatures[LOADING].targets if LOADING in module.signatures else ()
-    module.bind({DEFAULT_SIGNATURE: signature, LOADING: Signature({}, {}, targets)})
-    graphs = _graphs(module)
-    if any(node.op in CHECK_OPS for _, graph in graphs for node in ancestors([graph.sink])):
-        notes.append("TensorFlow.js has no Assert or CheckNumerics, so those checks are left out")
-    for _, graph in graphs:
-        lower(graph)
-    refuse_unsupported(_graphs(module))
-    keep_list_items([graph for _, graph in _graphs(module)], module.library)
+def _own_copy(package: Package) -> Module:
+    """With the names and attrs that TensorFlow.js needs."""
+    module = serving_copy(package.modules[0])
     settle_names(module.graph)
     graphs = _graphs(module)
     module.library.functions = {name: module.library.functions[name] for name, _ in graphs if name is not None}
     module.library.gradients, module.library.registered_gradients = {}, {}
     taken = set(module.graph.by_name())
     for name, graph in graphs:
-        spell_out_attrs(graph)
-        fuse_ops(graph)
+        _spell_out_attrs(graph)
         if name is not None:
             _isolate_body(graph, name.lstrip("_"), taken)
     return module
+
+
+def _spell_out_attrs(graph: Graph) -> None:
+    """TensorFlow.js has other defaults than TensorFlow, and no use for hints, devices or debug info."""
+    for node in graph.nodes:
+        if node.op != PARAMETER:
+            settings = node.operator.settings
+            graph.set_attrs(node, Attrs({name: settings[name] for name in settings if not name.startswith("_")}))
+            node.device, node.extra = "", b""
 
 
 def _graphs(module: Module) -> list[tuple[str | None, Graph]]:
@@ -95,7 +75,7 @@ def _graphs(module: Module) -> list[tuple[str | None, Graph]]:
 
 def _isolate_body(body: Graph, scope: str, taken: set[str]) -> None:
     """TensorFlow.js looks up every node's name among the weights of all graphs, and takes one result from a node."""
-    results = [value if _is_own_node(value) else add_identity(body, value, f"{scope}/result") for value in body.results]
+    results = [value if _is_own_node(value) else _alias(body, value, f"{scope}/result") for value in body.results]
     body.set_results(results, body.result_names)
     for node in body.nodes:
         if node not in body.parameters:
@@ -106,11 +86,15 @@ def _isolate_body(body: Graph, scope: str, taken: set[str]) -> None:
             taken.add(node.name)
 
 
+def _alias(graph: Graph, value: Value, name: str) -> Value:
+    return graph.add(graph.make(name, "Identity", [value])).output
+
+
 def _is_own_node(result: Value) -> bool:
     return result.node.op == "Identity" and result.has_one_use
 
 
-def _describe(module: Module, signature: Signature, shapes: Mapping[str, Shape]) -> dict[str, Any]:
+def _describe(module: Module, signature: Signature) -> dict[str, Any]:
     """All of model.json but its graphs and weights. Each output gets a node of its own, which carries its key."""
     graph, nodes = module.graph, module.graph.by_name()
     inputs = {key: find_value(nodes, name) for key, name in signature.inputs.items()}
@@ -119,13 +103,15 @@ def _describe(module: Module, signature: Signature, shapes: Mapping[str, Shape])
     for key, name in signature.outputs.items():
         value = module.result(name)
         if value.node in claimed or value.port:
-            value = add_identity(graph, value, f"{value.node.name}/output")
+            value = _alias(graph, value, f"{value.node.name}/output")
         claimed.add(value.node)
         outputs[key] = value
     settle_names(graph)
     described = {
         "inputs": {key: _tensor_info(value, value.node.attr("shape")) for key, value in inputs.items()},
-        "outputs": {key: _tensor_info(value, shapes[key]) for key, value in outputs.items()},
+        "outputs": {
+            key: _tensor_info(value, module.result(signature.outputs[key]).shape) for key, value in outputs.items()
+        },
     }
     return {"format": "graph-model", "convertedBy": "tftrim", "signature": described}
 
@@ -163,7 +149,9 @@ def _topologies(module: Module) -> dict[str, Any]:
     for function in graph_def.library.function:
         spell_by_port(function, module.library.functions[function.signature.name].body)
     nodes = graph.by_name()
-    loading = ancestors(nodes[name] for name in module.signatures[LOADING].targets)
+    loading = ancestors(
+        nodes[name] for key, each in module.signatures.items() if key == LOADING for name in each.targets
+    )
     serving = ancestors(node for node in graph.nodes if node not in loading or graph.sink in _data_users(node))
     topologies = {"modelTopology": _topology(module, graph_def, serving)}
     if any(node.inputs for node in loading):
