@@ -22,7 +22,7 @@ from tftrim.analysis import Inference
 from tftrim.analysis.transfer import transfer
 from tftrim.core import proto
 from tftrim.core.dims import Expr, Shape, render, substitute, symbol
-from tftrim.core.tensors import ArrayTensor
+from tftrim.core.tensors import ArrayTensor, Bounds
 from tftrim.formats.graph_reader import read_graph_def
 from tftrim.ir import UNKNOWN, Fact
 from tftrim.ir.node import CONTROL_FLOW_OPS
@@ -179,6 +179,8 @@ def _claims(fact, array):
     if fact.shape.rank is None:
         return []
     assert fact.shape.rank == array.ndim, f"claimed {fact.shape}, but the shape is {list(array.shape)}"
+    if fact.bounds is not None and array.size:
+        assert fact.bounds.covers(Bounds(array.min(), array.max())), f"claimed {fact.bounds}, but found {array}"
     elements = () if fact.content is None else zip(fact.content, map(int, array.reshape(-1)))
     return [(claimed, actual) for claimed, actual in [*zip(fact.shape, array.shape), *elements] if claimed is not None]
 
@@ -213,7 +215,12 @@ def _check_node(node, actual):
     constants = [Fact.of(tensor) for tensor in tensors]
     variants = [constants, [UNKNOWN] * len(constants)]
     for index, fact in enumerate(constants):
-        vaguer = (Fact(fact.shape), Fact(Shape.of_rank(fact.shape.rank)), UNKNOWN)
+        vaguer = (
+            Fact(fact.shape, bounds=tensors[index].bounds),
+            Fact(fact.shape),
+            Fact(Shape.of_rank(fact.shape.rank)),
+            UNKNOWN,
+        )
         variants += [[*constants[:index], each, *constants[index + 1 :]] for each in vaguer]
     for facts in variants:
         for value, fact in zip(node.outputs, transfer(OpView(node, facts), semantics)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 from tftrim.analysis.certainty import sure_nodes
@@ -11,13 +11,15 @@ from tftrim.analysis.effects import MAX_CALL_DEPTH
 from tftrim.analysis.size_names import SizeNames
 from tftrim.analysis.sizes import Sizes
 from tftrim.analysis.stretches import split_at_loops
+from tftrim.analysis.tables import frozen_tables
 from tftrim.analysis.trace import Trace
 from tftrim.analysis.transfer import normalized, transfer
 from tftrim.core.dims import Dim, Expr, Shape, ShapeError, next_serial
 from tftrim.core.errors import report_internal_error
 from tftrim.core.ops import FunctionRef
-from tftrim.ir import DEAD, UNKNOWN, Fact, Graph, Module, Node, Value, topological_order
+from tftrim.ir import DEAD, UNKNOWN, Fact, Graph, Module, Node, Table, Value, topological_order
 from tftrim.ir.node import MERGE_OPS, NEXT_ITERATION_OPS, PARAMETER
+from tftrim.ir.resources import Resource, resource_of
 from tftrim.semantics import SEMANTICS, Context, OpView
 from tftrim.semantics.control_flow import MAX_LOOP_PASSES
 
@@ -84,6 +86,10 @@ class Inference:
                 for value in node.outputs:
                     value.fact = sweep.resolved(value)
         return sweep
+
+    @cached_property
+    def tables(self) -> Mapping[Resource, Table]:
+        return frozen_tables(self.module)
 
     def note_input(self, value: Value, shape: Shape) -> None:
         self.inputs[value] = shape
@@ -206,6 +212,10 @@ class Sweep(Context):
     def new_size(self, node: Node, index: int, at_most: Dim | None) -> Dim:
         return self._sizes.new(node, self._memory, index, at_most)
 
+    def table(self, node: Node) -> Table | None:
+        resource = resource_of(node)
+        return resource and self.inference.tables.get(resource)
+
     def stays_below(self, size: Expr, limit: int) -> bool:
         return self._sizes.magnitudes.stays_below(size, limit)
 
@@ -235,9 +245,8 @@ class Sweep(Context):
             self.dead.difference_update(nodes)
             before = dict(self._loop_heads)
             for head, fact in before.items():
-                for value in head.inputs:
-                    fact = fact.relax(self.resolved(value))
-                self._loop_heads[head] = _true_of_all_turns(fact, first_serial)
+                later = reduce(Fact.relax, map(self.resolved, head.inputs))
+                self._loop_heads[head] = _true_of_all_turns(fact.widen(later), first_serial)
             if self._loop_heads == before:
                 return
         self._loop_heads = dict.fromkeys(self._loop_heads, UNKNOWN)

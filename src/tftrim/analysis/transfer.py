@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import cast
 
 import numpy as np
 
 from tftrim.analysis.sizes import is_usable
 from tftrim.core.dims import Dim, Shape, ShapeError
-from tftrim.core.tensors import MAX_TRACKED_ELEMENTS, ArrayTensor, dtypes
+from tftrim.core.tensors import MAX_TRACKED_ELEMENTS, ArrayTensor, Bounds, dtypes
 from tftrim.ir import Fact, Node, Value
 from tftrim.semantics import OpView, Semantics, evaluate
 from tftrim.semantics.registry import Inferred
@@ -35,7 +36,29 @@ def transfer(op: OpView, semantics: Semantics) -> list[Fact]:
     if semantics.values is not None and all(map(_is_tracked, node.outputs, facts)):
         contents = semantics.values(op) or ()
         facts = [fact._replace(content=content) for fact, content in zip(facts, contents)] or facts
-    return [fact if fact.content is None else normalized(value, fact) for value, fact in zip(node.outputs, facts)]
+    facts = [fact if fact.content is None else normalized(value, fact) for value, fact in zip(node.outputs, facts)]
+    if semantics.bounds is not None and any(map(_wants_bounds, node.outputs, facts)):
+        found = semantics.bounds(op)
+        listed = [found] * len(facts) if found is None or isinstance(found, Bounds) else found
+        facts[: len(listed)] = map(_bounded, node.outputs, facts, listed)
+    return facts
+
+
+def _wants_bounds(value: Value, fact: Fact) -> bool:
+    is_told = fact.tensor is not None or (fact.content is not None and None not in fact.content)
+    return value.dtype is not None and value.dtype.bounds is not None and not is_told
+
+
+def _bounded(value: Value, fact: Fact, bounds: Bounds | None) -> Fact:
+    """A small tensor that only one number can fill is a constant."""
+    dtype, shape = value.dtype, fact.shape.static
+    if bounds is None or not _wants_bounds(value, fact) or dtype is None or dtype.bounds is None:
+        return fact
+    if bounds == dtype.bounds or not dtype.bounds.covers(bounds):
+        return fact
+    if bounds.low == bounds.high and shape is not None and 0 < prod(shape) <= _MAX_EVALUATED_ELEMENTS:
+        return Fact.of(ArrayTensor(np.full(shape, bounds.low, dtype.numpy), dtype))
+    return fact._replace(bounds=bounds)
 
 
 def _as_facts(result: Inferred, count: int) -> list[Fact]:

@@ -1,6 +1,6 @@
 """The graph as tftrim holds it: every value knows its producer and its uses."""
 
-from tftrim.ir.facts import DEAD, UNKNOWN, Content, Effect, Fact, Handle
+from tftrim.ir.facts import DEAD, UNKNOWN, Content, Effect, Fact, Handle, Table
 from tftrim.ir.function import Function, Library
 from tftrim.ir.graph import Defect, Graph
 from tftrim.ir.module import Module, Signature
@@ -21,6 +21,7 @@ __all__ = [
     "Module",
     "Node",
     "Signature",
+    "Table",
     "Value",
     "ancestors",
     "topological_order",

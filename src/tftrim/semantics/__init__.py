@@ -4,6 +4,7 @@ from tftrim.semantics import (  # noqa: F401
     activations,
     arithmetic,
     blocks,
+    bounded_arithmetic,
     casts,
     contractions,
     control_flow,

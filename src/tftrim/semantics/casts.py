@@ -3,10 +3,10 @@
 import numpy as np
 
 from tftrim.core.dims import Shape, equal
-from tftrim.core.tensors import Array, DType, dtypes
+from tftrim.core.tensors import Array, Bounds, DType, dtypes
 from tftrim.ir import Content
 from tftrim.semantics.arithmetic import widened
-from tftrim.semantics.registry import kernel, shape_fn, values_fn
+from tftrim.semantics.registry import bounds_fn, kernel, shape_fn, values_fn
 from tftrim.semantics.symbolic_arithmetic import negated
 from tftrim.semantics.tracking import Element, agreed
 from tftrim.semantics.view import OpView
@@ -46,6 +46,14 @@ def _cast_element(op: OpView, element: Element) -> Element:
     if target is dtypes.bool_:
         return negated(equal(element, 0))
     return element if target.itemsize >= op.dtype().itemsize else op.unless_it_wraps(element)
+
+
+@bounds_fn("Cast")
+def cast_bounds(op: OpView) -> Bounds | None:
+    source = op.bounds(0)
+    if source is None or op.output_dtype() is not dtypes.bool_:
+        return source
+    return Bounds(int(not source.covers(Bounds(0, 0))), int(source != (0, 0)))
 
 
 @shape_fn("Bitcast")

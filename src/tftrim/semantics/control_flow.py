@@ -88,7 +88,7 @@ def while_loop(op: OpView, *initial: Shape) -> Sequence[Fact]:
         results = op.call(op.attr("body"), variables)
         if results is None or len(results) != len(variables):
             break
-        relaxed = [before.relax(after) for before, after in zip(variables, results)]
+        relaxed = [before.widen(after) for before, after in zip(variables, results)]
         if relaxed == variables:
             op.call(op.attr("cond"), variables)
             return variables

@@ -3,8 +3,9 @@
 from functools import reduce
 
 from tftrim.core.dims import Dim, Shape, ShapeError, equal
+from tftrim.core.tensors import Bounds
 from tftrim.semantics.axes import Axes, aligned, elementwise_axes, rank_of
-from tftrim.semantics.registry import axes_fn, flops_fn, shape_fn
+from tftrim.semantics.registry import axes_fn, bounds_fn, flops_fn, shape_fn
 from tftrim.semantics.tracking import agreed
 from tftrim.semantics.view import OpView
 
@@ -46,6 +47,11 @@ def like_first(op: OpView, first: Shape, *others: Shape) -> Shape:
 
 
 axes_fn(*UNARY_OPS, *_GRADIENT_OPS, "Cast", "Bucketize", "ClipByValue")(elementwise_axes)
+
+
+@bounds_fn("Bucketize")
+def bucket_bounds(op: OpView) -> Bounds:
+    return Bounds(0, len(op.attr("boundaries")))
 
 
 @shape_fn(*BROADCASTING_OPS, "SelectV2", "Betainc")

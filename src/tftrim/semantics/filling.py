@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from tftrim.core.dims import Shape, ShapeError, ceil_div, less
-from tftrim.core.tensors import Array, dtypes
+from tftrim.core.tensors import Array, Bounds, dtypes
 from tftrim.ir import Content, Effect
 from tftrim.semantics.axes import Axes, elementwise_axes, only, skipping
-from tftrim.semantics.registry import axes_fn, kernel, shape_fn, values_fn
+from tftrim.semantics.registry import axes_fn, bounds_fn, kernel, shape_fn, values_fn
 from tftrim.semantics.tracking import Element, inserted, movement
 from tftrim.semantics.view import OpView
 
@@ -51,6 +51,11 @@ def constant_like(op: OpView, x: Array) -> Array | None:
 @values_fn("ZerosLike", "OnesLike")
 def constant_like_values(op: OpView) -> list[Content]:
     return [(int(op.name == "OnesLike"),) * len(op.elements(0) or ())]
+
+
+@bounds_fn("ZerosLike", "OnesLike")
+def constant_like_bounds(op: OpView) -> Bounds:
+    return Bounds(*[int(op.name == "OnesLike")] * 2)
 
 
 @shape_fn("ImmutableConst", effect=Effect.READ)
@@ -116,6 +121,14 @@ def range_values(op: OpView) -> list[Content] | None:
     if not isinstance(size, int) or start is None or delta is None:
         return None
     return [tuple(start + step * delta for step in range(size))]
+
+
+@bounds_fn("Range")
+def range_bounds(op: OpView) -> Bounds | None:
+    start, limit, delta = map(op.bounds, range(3))
+    if start is None or limit is None or delta is None:
+        return None
+    return Bounds(start.low, max(limit.high - 1, start.low)) if delta.low > 0 else start.hull(limit)
 
 
 @shape_fn("LinSpace")

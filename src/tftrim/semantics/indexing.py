@@ -56,7 +56,7 @@ def gather_axes(op: OpView, output: Shape, params: Shape, indices: Shape, *argum
     return Axes((*runs, *[None] * len(arguments)))
 
 
-@movement("Gather", "GatherV2")
+@movement("Gather", "GatherV2", gaps=(0,))  # what a GPU gives for an index out of range
 def gather(op: OpView, params: Array, indices: Array, *given_axis: Array) -> Any:
     axis = given_axis[0].item() % params.ndim if given_axis else 0
     if op.attr("batch_dims") or not in_range(indices, params.shape[axis]):
@@ -81,7 +81,7 @@ def _coordinates(indices: Array, shape: tuple[int, ...]) -> tuple[Array, ...] | 
     return tuple(np.moveaxis(indices, -1, 0))
 
 
-@movement("GatherNd")
+@movement("GatherNd", gaps=(0,))
 def gather_nd(op: OpView, params: Array, indices: Array) -> Any:
     coordinates = _coordinates(indices, params.shape)
     return None if coordinates is None else params[coordinates]
@@ -166,7 +166,7 @@ def stitch_shape(op: OpView, *inputs: Shape) -> Shape:
     return Shape.of(max(int(array.max(initial=-1)) for array in constants) + 1) + row
 
 
-@movement("DynamicStitch", data="data")
+@movement("DynamicStitch", data="data", gaps=None)
 def stitch(op: OpView, *inputs: Array) -> Array | None:
     """Later rows win. A row that no index names is undefined."""
     count = len(inputs) // 2

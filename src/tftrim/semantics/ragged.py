@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from tftrim.core.dims import Dim, Shape, bounds
+from tftrim.core.tensors import Bounds
 from tftrim.ir import Fact
 from tftrim.semantics.elements import as_length
-from tftrim.semantics.registry import shape_fn
+from tftrim.semantics.registry import bounds_fn, shape_fn
 from tftrim.semantics.sparse import sparse_tensor
+from tftrim.semantics.tracking import bounds_among
 from tftrim.semantics.view import OpView
 
 
@@ -78,3 +80,13 @@ def fill_empty_rows(op: OpView, row_ids: Shape, values: Shape, rows: Shape, defa
 @shape_fn("RaggedCross")
 def cross(op: OpView, *inputs: Shape) -> Shape:
     return Shape.of(None)
+
+
+@bounds_fn("RaggedTensorToTensor")
+def padded_bounds(op: OpView) -> Bounds | None:
+    return bounds_among(op, (1, 2))
+
+
+@bounds_fn("RaggedTensorToSparse")
+def sparse_form_bounds(op: OpView) -> list[Bounds | None]:
+    return [None, op.bounds(len(op.facts) - 1)]

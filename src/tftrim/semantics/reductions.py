@@ -1,16 +1,17 @@
 """The ops that reduce or scan along axes."""
 
 from collections.abc import Callable
+from math import inf
 from typing import Any
 
 import numpy as np
 
-from tftrim.core.dims import Dim, Shape, ShapeError, maximum, minimum, product
-from tftrim.core.tensors import Array, DType
+from tftrim.core.dims import Dim, Shape, ShapeError, bounds, less, maximum, minimum, product
+from tftrim.core.tensors import Array, Bounds, DType
 from tftrim.ir import Content
 from tftrim.semantics.arithmetic import is_integral
 from tftrim.semantics.axes import Axes, aligned, dropping, only, rank_of
-from tftrim.semantics.registry import axes_fn, flops_fn, kernel, shape_fn, values_fn
+from tftrim.semantics.registry import axes_fn, bounds_fn, flops_fn, kernel, shape_fn, values_fn
 from tftrim.semantics.symbolic_arithmetic import both, either
 from tftrim.semantics.tracking import Element, element_array, if_known, length, total
 from tftrim.semantics.view import OpView
@@ -115,6 +116,27 @@ def reduced_values(op: OpView) -> list[Content] | None:
     kept = [axis for axis in range(x.ndim) if axis not in axes]
     rows = x.transpose(kept + axes).reshape(np.prod([x.shape[axis] for axis in kept], dtype=int), -1).tolist()
     return [tuple(op.unless_it_wraps(_SYMBOLIC[op.name](row)) for row in rows)]
+
+
+@bounds_fn("Sum", "Max", "Min", "All", "Any")
+def reduction_bounds(op: OpView) -> Bounds | None:
+    """Over no elements, Max and Any give the least value of their type, and Min and All the greatest."""
+    x, limits, shape, axes = op.bounds(0), op.dtype().bounds, op.facts[0].shape, op.ints(1)
+    count = None if axes is None or shape.rank is None else Shape([shape[axis] for axis in set(axes)]).size
+    if x is None or limits is None:
+        return None
+    if op.name == "Sum":
+        most = inf if count is None else bounds(count)[1]
+        return None if most == inf else Bounds(min(x.low, 0) * int(most), max(x.high, 0) * int(most))
+    if less(0, count):
+        return x
+    return x._replace(low=limits.low) if op.name in ("Max", "Any") else x._replace(high=limits.high)
+
+
+@bounds_fn("ArgMax", "ArgMin")
+def arg_extremum_bounds(op: OpView) -> Bounds | None:
+    shape, axis = op.facts[0].shape, op.constant_int(1)
+    return op.positions(None if axis is None or not shape.rank else shape[axis])
 
 
 @shape_fn("ArgMax", "ArgMin")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tftrim.core.dims import Dim, Shape
+from tftrim.core.tensors import Bounds
 from tftrim.ir import Effect, Fact
 
 if TYPE_CHECKING:
@@ -19,13 +20,14 @@ ShapeFn = TypeVar("ShapeFn", bound=Callable[..., Inferred])
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 ValuesFn = TypeVar("ValuesFn", bound="Callable[[OpView], Any]")
 AxesFn = TypeVar("AxesFn", bound="Callable[..., Axes | None]")
+BoundsFn = TypeVar("BoundsFn", bound="Callable[[OpView], Bounds | Sequence[Bounds | None] | None]")
 FlopsFn = TypeVar("FlopsFn", bound=Callable[..., Dim | None])
 
 
 class Semantics:
     """All that is known about one op. Any part may be missing."""
 
-    __slots__ = ("axes", "effect", "flops", "is_arithmetic", "kernel", "moves", "ranks", "shapes", "values")
+    __slots__ = ("axes", "bounds", "effect", "flops", "is_arithmetic", "kernel", "moves", "ranks", "shapes", "values")
 
     def __init__(self) -> None:
         self.shapes: Callable[..., Inferred] | None = None
@@ -36,6 +38,7 @@ class Semantics:
         self.kernel: Callable[..., Any] | None = None
         self.is_arithmetic = True
         self.values: Callable[[OpView], Any] | None = None
+        self.bounds: Callable[[OpView], Bounds | Sequence[Bounds | None] | None] | None = None
         self.flops: Callable[..., Dim | None] | None = None
 
 
@@ -95,6 +98,20 @@ def values_fn(*ops: str) -> Callable[[ValuesFn], ValuesFn]:
 
     def register(function: ValuesFn) -> ValuesFn:
         _register(ops, values=function)
+        return function
+
+    return register
+
+
+def bounds_fn(*ops: str) -> Callable[[BoundsFn], BoundsFn]:
+    """Register `function(op)`, which gives what no element of each integer or boolean output passes, or None.
+
+    It runs only if there is such an output. Lone bounds stand for all outputs. Bounds that reach beyond the type mean
+    that the result may wrap, and say nothing.
+    """
+
+    def register(function: BoundsFn) -> BoundsFn:
+        _register(ops, bounds=function)
         return function
 
     return register

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from tftrim.core.dims import Dim, Shape, ShapeError, equal, less, maximum, product
-from tftrim.core.tensors import Array
+from tftrim.core.tensors import Array, Bounds
 from tftrim.ir import Fact
 from tftrim.semantics.axes import Axes, dropping, only, rank_of, skipping
-from tftrim.semantics.registry import axes_fn, kernel, shape_fn
+from tftrim.semantics.registry import axes_fn, bounds_fn, kernel, shape_fn
 from tftrim.semantics.tracking import Element, inserted, length, movement, per_axis, ranked
 from tftrim.semantics.view import OpView
 
@@ -26,6 +26,12 @@ def size_of(op: OpView, x: Shape) -> Fact:
 @shape_fn("Rank")
 def rank_shape(op: OpView, x: Shape) -> Fact:
     return Fact(Shape.SCALAR, content=(x.rank,))
+
+
+@bounds_fn("Shape", "ShapeN", "Size", "Rank")
+def size_bounds(op: OpView) -> Bounds | None:
+    limits = op.output_dtype().bounds
+    return limits and Bounds(0, limits.high)
 
 
 @shape_fn("Reshape")

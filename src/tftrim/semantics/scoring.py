@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from tftrim.core.dims import Dim, Shape, less_equal
+from tftrim.core.tensors import Bounds
 from tftrim.semantics.axes import Axes, aligned, only, rank_of
-from tftrim.semantics.registry import axes_fn, shape_fn
+from tftrim.semantics.registry import axes_fn, bounds_fn, shape_fn
 from tftrim.semantics.tracking import agreed
 from tftrim.semantics.view import OpView
 
@@ -82,3 +83,8 @@ def ctc_decoder(op: OpView, logits: Shape, lengths: Shape) -> Sequence[Shape]:
         *[Shape.of(2)] * paths,
         _sequence_batch(op, logits, lengths) + Shape.of(paths),
     ]
+
+
+@bounds_fn("TopK", "TopKV2")
+def top_k_bounds(op: OpView) -> list[Bounds | None]:
+    return [op.bounds(0), op.positions(op.facts[0].shape[-1], 1)]

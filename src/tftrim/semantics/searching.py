@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from tftrim.core.dims import Shape, equal
-from tftrim.core.tensors import MAX_TRACKED_ELEMENTS, Array, dtypes
+from tftrim.core.dims import Shape, equal, maximum
+from tftrim.core.tensors import MAX_TRACKED_ELEMENTS, Array, Bounds, dtypes
 from tftrim.ir import Fact
 from tftrim.semantics.filling import count_at
-from tftrim.semantics.registry import kernel, shape_fn
+from tftrim.semantics.registry import bounds_fn, kernel, shape_fn
 from tftrim.semantics.symbolic_arithmetic import either
-from tftrim.semantics.tracking import agreed, total
+from tftrim.semantics.tracking import agreed, if_known, total
 from tftrim.semantics.view import OpView
 
 _MAX_SEARCHED_ELEMENTS = 4 * MAX_TRACKED_ELEMENTS
@@ -32,6 +32,11 @@ def where_shape(op: OpView, condition: Shape) -> Shape:
     return Shape.of(count, condition.rank)
 
 
+@bounds_fn("Where")
+def where_bounds(op: OpView) -> Bounds | None:
+    return op.positions(if_known(maximum, 0, *(op.facts[0].shape.dims or (None,))))
+
+
 @kernel("Where")
 def where(op: OpView, condition: Array) -> Array | None:
     return np.argwhere(condition != 0) if condition.ndim else None
@@ -51,6 +56,11 @@ def unique_on_axis_shape(op: OpView, x: Shape, axes: Shape) -> list[Shape]:
     distinct = op.new_size(at_most=size)
     result = Shape.of_rank(x.rank) if axis is None else x.with_dim(axis, distinct)
     return [result, Shape.of(size), Shape.of(distinct)][: op.output_count]
+
+
+@bounds_fn("Unique", "UniqueWithCounts", "UniqueV2", "UniqueWithCountsV2", "ListDiff")
+def selection_bounds(op: OpView) -> list[Bounds | None]:
+    return [op.bounds(0), op.positions(op.facts[0].shape.size if op.facts[0].shape.rank == 1 else None, 1)]
 
 
 @kernel("Unique", "UniqueWithCounts")
@@ -78,6 +88,11 @@ def list_diff(op: OpView, x: Shape, y: Shape) -> Shape | list[Fact]:
 @shape_fn("LowerBound", "UpperBound", ranks=(2, 2))
 def search_sorted_shape(op: OpView, rows: Shape, values: Shape) -> Shape:
     return values.with_dim(0, agreed(op, rows[0], values[0], "the numbers of rows", rows, values))
+
+
+@bounds_fn("LowerBound", "UpperBound")
+def search_sorted_bounds(op: OpView) -> Bounds | None:
+    return op.positions(total((op.facts[0].shape[-1], 1)))
 
 
 @shape_fn("UnravelIndex", ranks=(None, 1))

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from tftrim.core.dims import Dim, Shape, bounds, exact_quotient, product
+from tftrim.core.dims import Dim, Shape, bounds, exact_quotient, minimum, product
+from tftrim.core.tensors import Bounds
 from tftrim.ir import Fact
-from tftrim.semantics.registry import shape_fn
+from tftrim.semantics.registry import bounds_fn, shape_fn
+from tftrim.semantics.tracking import bounds_among
 from tftrim.semantics.view import OpView
 
 
@@ -23,6 +25,11 @@ def _dense_shape(op: OpView, index: int) -> Shape:
 @shape_fn("SparseToDense")
 def to_dense(op: OpView, indices: Shape, shape: Shape, values: Shape, default: Shape) -> Shape:
     return op.as_shape(1)
+
+
+@bounds_fn("SparseToDense")
+def dense_bounds(op: OpView) -> Bounds | None:
+    return bounds_among(op, (2, 3))
 
 
 @shape_fn("SparseTensorDenseAdd")
@@ -62,6 +69,11 @@ def reshape(op: OpView, indices: Shape, shape: Shape, target: Shape) -> Sequence
 def fill_empty_rows(op: OpView, indices: Shape, values: Shape, shape: Shape, default: Shape) -> Sequence[Shape]:
     count, rows = op.new_size(), _dense_shape(op, 2).with_rank_at_least(1)[0]
     return Shape.of(count, shape[0]), Shape.of(count), Shape.of(rows), indices[:1]
+
+
+@bounds_fn("SparseFillEmptyRows", "SparseReorder", "SparseSlice")
+def entry_bounds(op: OpView) -> list[Bounds | None]:
+    return [None, bounds_among(op, (1, 3) if op.name == "SparseFillEmptyRows" else (1,))]
 
 
 @shape_fn("SparseFillEmptyRowsGrad", "RaggedFillEmptyRowsGrad", ranks=(1,))
@@ -117,7 +129,17 @@ def cross(op: OpView, *inputs: Shape) -> Sequence[Fact]:
     """The first input, sparse if there is one, sets the batch size."""
     shapes, dense = op.ports("shapes"), op.ports("dense_inputs")
     first = _dense_shape(op, shapes[0]) if shapes else inputs[dense[0]] if dense else Shape.UNKNOWN
-    return sparse_tensor(op.new_size(), Shape.of(first.with_rank(2)[0], op.new_size(1)))
+    rows, width = first.with_rank(2)[0], None if shapes else Shape([inputs[i].with_rank(2)[1] for i in dense]).size
+    if rows is None or width is None:
+        return sparse_tensor(op.new_size(), Shape.of(rows, op.new_size(1)))
+    return sparse_tensor(rows * width, Shape.of(rows, width * minimum(rows, 1)))  # the longest of no rows is empty
+
+
+@bounds_fn("SparseCross", "SparseCrossHashed")
+def cross_bounds(op: OpView) -> list[Bounds | None]:
+    buckets = op.attr("num_buckets") if op.name == "SparseCross" else op.constant_int(op.ports("num_buckets")[0])
+    is_hashed = op.attr("hashed_output") is not False and buckets is not None and buckets >= 0
+    return [None, op.positions(buckets or None, 1) if is_hashed else None]
 
 
 @shape_fn("DenseToDenseSetOperation", "DenseToSparseSetOperation", "SparseToSparseSetOperation")

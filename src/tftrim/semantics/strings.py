@@ -6,11 +6,11 @@ from functools import reduce
 import numpy as np
 
 from tftrim.core.dims import Shape
-from tftrim.core.tensors import Array
+from tftrim.core.tensors import Array, Bounds
 from tftrim.ir import Fact
 from tftrim.semantics.axes import elementwise_axes
 from tftrim.semantics.ragged import row_count, row_splits
-from tftrim.semantics.registry import axes_fn, kernel, shape_fn
+from tftrim.semantics.registry import axes_fn, bounds_fn, kernel, shape_fn
 from tftrim.semantics.sparse import sparse_tensor
 from tftrim.semantics.view import OpView
 
@@ -28,6 +28,11 @@ def per_string(op: OpView, strings: Shape, *patterns: Shape) -> Shape:
 
 
 axes_fn(*_PER_STRING_OPS)(elementwise_axes)
+
+
+@bounds_fn("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong", "StringLength")
+def hash_bounds(op: OpView) -> Bounds | None:
+    return op.positions(op.attr("num_buckets"))
 
 
 @kernel("StringLength")

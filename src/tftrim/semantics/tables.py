@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from tftrim.core.dims import Shape
+from tftrim.core.tensors import Bounds
 from tftrim.ir import Effect, Fact, Handle
-from tftrim.semantics.registry import shape_fn
+from tftrim.semantics.registry import bounds_fn, shape_fn
 from tftrim.semantics.tensor_arrays import STRING_HANDLE
 from tftrim.semantics.view import OpView
 
@@ -29,7 +30,8 @@ def _key_and_value(op: OpView) -> Sequence[Shape]:
 @shape_fn(*with_v2(*_KINDS), *(f"Anonymous{kind}" for kind in _KINDS), effect=Effect.FRESH)
 def table(op: OpView, *special_keys: Shape) -> Fact:
     key = special_keys[0] if special_keys else Shape.SCALAR
-    return Fact(handle_shape(op), handle=Handle((key, op.attr("value_shape") or Shape.SCALAR), op.attr("value_dtype")))
+    shapes = key, op.attr("value_shape") or Shape.SCALAR
+    return Fact(handle_shape(op), handle=Handle(shapes, op.attr("value_dtype"), table=op.context.table(op.node)))
 
 
 @shape_fn(*with_v2("LookupTableFind"), effect=Effect.READ)
@@ -38,6 +40,13 @@ def find(op: OpView, handle: Shape, keys: Shape, default: Shape) -> Shape:
     if key.rank is None or keys.rank is None:
         return Shape.UNKNOWN
     return keys.with_rank_at_least(key.rank)[: keys.rank - key.rank] + value
+
+
+@bounds_fn(*with_v2("LookupTableFind"))
+def found_bounds(op: OpView) -> Bounds | None:
+    handle, default = op.facts[0].handle, op.bounds(2)
+    stored = handle and handle.table and handle.table.bounds
+    return stored.hull(default) if stored and default else None
 
 
 @shape_fn(*with_v2("LookupTableExport"), effect=Effect.READ)

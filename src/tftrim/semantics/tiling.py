@@ -59,7 +59,7 @@ def growing_axes(op: OpView, output: Shape, x: Shape, *arguments: Shape) -> Axes
     return Axes(only(op, aligned(x, output)), grown, rank_of(output), listing=1)
 
 
-@movement("Pad", "PadV2", data=slice(0, None, 2))
+@movement("Pad", "PadV2", data=slice(0, None, 2), gaps=(0,))
 def pad(op: OpView, x: Array, paddings: Array, *fill: Array) -> Array:
     blank = fill[0] if fill else np.array(b"" if op.dtype() is dtypes.string else 0, x.dtype)
     result = np.empty([size + sum(pair) for size, pair in zip(x.shape, paddings.tolist())], x.dtype)

@@ -1,14 +1,15 @@
 """What the op families share to follow sizes and elements that may be symbolic or unknown."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from tftrim.core.dims import Dim, Shape, ShapeError, equal
-from tftrim.core.tensors import Array
+from tftrim.core.tensors import Array, Bounds
 from tftrim.ir import Content
-from tftrim.semantics.registry import SEMANTICS, Kernel, kernel, values_fn
+from tftrim.semantics.registry import SEMANTICS, Kernel, bounds_fn, kernel, values_fn
 from tftrim.semantics.view import OpView
 
 Element = Dim | None
@@ -78,14 +79,26 @@ def element_array(op: OpView, index: int) -> Array | None:
     return None if shape is None or elements is None else np.array(elements, object).reshape(shape)
 
 
-def movement(*ops: str, data: slice | str = slice(1)) -> Callable[[Kernel], Kernel]:
+def bounds_among(op: OpView, inputs: Iterable[int], *others: int) -> Bounds | None:
+    """Those of an output whose elements come from these inputs, or are among the other numbers."""
+    parts = [op.bounds(index) for index in inputs if op.facts[index].shape.size != 0]
+    known = [part for part in parts if part is not None] + [Bounds(other, other) for other in others]
+    return reduce(Bounds.hull, known) if known and None not in parts else None
+
+
+def movement(*ops: str, data: slice | str = slice(1), gaps: tuple[int, ...] | None = ()) -> Callable[[Kernel], Kernel]:
     """Register a kernel that only copies from its `data` inputs, and so moves symbolic elements as it does numbers.
 
-    `data` gives their positions, or the name of their arg.
+    `data` gives their positions, or the name of their arg. `gaps` are the numbers that it may put where it copies
+    nothing, or None for any.
     """
 
+    def sources(op: OpView) -> Sequence[int]:
+        return op.ports(data) if isinstance(data, str) else range(len(op.facts))[data]
+
     def register(function: Kernel) -> Kernel:
-        values_fn(*ops)(lambda op: _moved(op, function, data))
+        values_fn(*ops)(lambda op: _moved(op, function, sources(op)))
+        bounds_fn(*ops)(lambda op: None if gaps is None else bounds_among(op, sources(op), *gaps))
         for name in ops:
             SEMANTICS[name].moves = data
         return kernel(*ops, is_arithmetic=False)(function)
@@ -93,8 +106,7 @@ def movement(*ops: str, data: slice | str = slice(1)) -> Callable[[Kernel], Kern
     return register
 
 
-def _moved(op: OpView, function: Callable[..., Any], where: slice | str) -> list[Content] | None:
-    data = op.ports(where) if isinstance(where, str) else range(len(op.facts))[where]
+def _moved(op: OpView, function: Callable[..., Any], data: Sequence[int]) -> list[Content] | None:
     if all(op.facts[index].elements is None for index in data):
         return None
     arrays = [element_array(op, index) if index in data else op.const(index) for index in range(len(op.facts))]

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from tftrim.core.dims import Dim, Expr, Shape, ShapeError, bounds, equal
 from tftrim.core.dims.magnitudes import Magnitudes
 from tftrim.core.ops import FunctionRef
-from tftrim.core.tensors import MAX_TRACKED_ELEMENTS, Array, DType
-from tftrim.ir import Content, Fact, Node
+from tftrim.core.tensors import MAX_TRACKED_ELEMENTS, Array, Bounds, DType
+from tftrim.ir import Content, Fact, Node, Table
+
+_INT32_MAX = (1 << 31) - 1
 
 
 class Context:
@@ -27,6 +30,10 @@ class Context:
         """The node fails unless the two sizes are equal."""
 
     def new_size(self, node: Node, index: int, at_most: Dim | None) -> Dim | None:
+        return None
+
+    def table(self, node: Node) -> Table | None:
+        """What the table that the node stands for holds, if it never changes."""
         return None
 
     def stays_below(self, size: Expr, limit: int) -> bool:
@@ -83,6 +90,17 @@ class OpView:
             return elements
         count = fact.shape.size
         return (None,) * count if isinstance(count, int) and count <= MAX_TRACKED_ELEMENTS else None
+
+    def bounds(self, index: int) -> Bounds | None:
+        """What no element of an input passes; None unless it holds integers or booleans."""
+        return self.facts[index].bounds_as(self.dtype(index))
+
+    def positions(self, size: Dim | None, port: int = 0) -> Bounds | None:
+        """The bounds of an output that holds positions below `size`."""
+        limits, most = self.output_dtype(port).bounds, inf if size is None else bounds(size)[1]
+        if limits is None or (most > limits.high and limits.high < _INT32_MAX):  # a narrow type may wrap
+            return None
+        return Bounds(0, max(int(min(most, limits.high)) - 1, 0))
 
     def ints(self, index: int) -> tuple[int, ...] | None:
         """The flattened elements of a small constant integer input."""

@@ -1,6 +1,7 @@
 """Element types and constant tensors, whose bytes stay where they are until someone needs them."""
 
 from tftrim.core.tensors import dtypes
+from tftrim.core.tensors.bounds import Bounds
 from tftrim.core.tensors.codec import decode_tensor, encode_tensor
 from tftrim.core.tensors.dtypes import DType
 from tftrim.core.tensors.region import OpenFile, Region
@@ -25,6 +26,7 @@ __all__ = [
     "MAX_TRACKED_ELEMENTS",
     "Array",
     "ArrayTensor",
+    "Bounds",
     "ComputedTensor",
     "DType",
     "OpenFile",

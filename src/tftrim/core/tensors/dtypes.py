@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tftrim.core.tensors.bounds import Bounds
+
 _REF_OFFSET = 100
 _BY_NUMBER: dict[int, DType] = {}
 _BY_NAME: dict[str, DType] = {}
@@ -41,6 +43,14 @@ class DType:
             scalar: type[np.generic] = getattr(ml_dtypes, self._storage)
             return np.dtype(scalar)
         return np.dtype(self._storage)
+
+    @cached_property
+    def bounds(self) -> Bounds | None:
+        """Of the integers and booleans."""
+        if not self.is_integer or not self.has_values:
+            return Bounds(0, 1) if self.name == "bool" else None
+        limits = np.iinfo(self.numpy)
+        return Bounds(int(limits.min), int(limits.max))
 
     @property
     def ref(self) -> DType:

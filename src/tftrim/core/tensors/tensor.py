@@ -12,6 +12,7 @@ import numpy as np
 
 from tftrim.core.errors import ModelError
 from tftrim.core.tensors import dtypes
+from tftrim.core.tensors.bounds import Bounds
 from tftrim.core.tensors.dtypes import DType
 from tftrim.core.tensors.region import CHUNK_BYTES, Region
 
@@ -91,6 +92,18 @@ class Tensor(ABC):
         if self.size > MAX_TRACKED_ELEMENTS or not (self.dtype.is_integer or self.dtype is dtypes.bool_):
             return None
         return tuple(map(int, self.array().reshape(-1).tolist()))
+
+    @cached_property
+    def bounds(self) -> Bounds | None:
+        """The least and the greatest element of an integer or boolean tensor that has any."""
+        if self.size == 0 or self.dtype.bounds is None:
+            return None
+        if self.ints is not None:
+            return Bounds(min(self.ints), max(self.ints))
+        if self.uniform is not None:
+            return Bounds(int(self.uniform), int(self.uniform))
+        array = self.array()
+        return Bounds(int(array.min()), int(array.max()))
 
     @cached_property
     def uniform(self) -> Any:
