@@ -93,7 +93,7 @@ class Fact(NamedTuple):
 
     def bounds_as(self, dtype: DType | None) -> Bounds | None:
         """All that is known of the range of a tensor of this type; None unless it holds integers or booleans."""
-        limits = dtype and dtype.bounds
+        limits = dtype.bounds if dtype else None
         return limits and limits.within(self._known_bounds)
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 
 from tftrim.core.dims import Shape
 from tftrim.core.ops import Attrs, Operator
-from tftrim.core.tensors import Array, DType, Tensor
+from tftrim.core.tensors import Array, Bounds, DType, Tensor
 from tftrim.ir.facts import UNKNOWN, Content, Effect, Fact
 
 SWITCH_OPS = frozenset({"Switch", "RefSwitch", "_SwitchN"})
@@ -79,6 +79,11 @@ class Value:
     def elements(self) -> Content | None:
         """Like `ints`, but elements may be symbolic or unknown."""
         return self.fact.elements
+
+    @property
+    def bounds(self) -> Bounds | None:
+        """What no element passes, at worst the limits of the type. None unless it holds integers or booleans."""
+        return self.fact.bounds_as(self.dtype)
 
     @property
     def uniform(self) -> Any:

@@ -135,10 +135,9 @@ def narrowed(x: Value, known: Bounds, condition: Value, truth: bool, depth: int 
         return known
     is_first = test.inputs[0] is x
     other, relation = test.inputs[is_first], test.op if truth else _OPPOSITE[test.op]
-    limits = other.fact.bounds_as(other.dtype)
-    if limits is None or (test.attr("incompatible_shape_error") is False and other.shape.rank != 0):
+    if other.bounds is None or (test.attr("incompatible_shape_error") is False and other.shape.rank != 0):
         return known
-    return _related(known, relation if is_first else _MIRRORED.get(relation, relation), limits)
+    return _related(known, relation if is_first else _MIRRORED.get(relation, relation), other.bounds)
 
 
 def _related(x: Bounds, relation: str, other: Bounds) -> Bounds:
