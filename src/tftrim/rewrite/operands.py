@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from math import prod
 from typing import Any
@@ -16,6 +16,21 @@ from tftrim.semantics.elementwise import EXACT_UNARY_OPS, UNARY_OPS
 
 ADD_OPS = ("Add", "AddV2")
 DIV_OPS = ("RealDiv", "Div")
+COMMUTATIVE_OPS = frozenset(
+    {
+        *ADD_OPS,
+        "Mul",
+        "SquaredDifference",
+        "Equal",
+        "NotEqual",
+        "LogicalAnd",
+        "LogicalOr",
+        "BitwiseAnd",
+        "BitwiseOr",
+        "BitwiseXor",
+    }
+)
+"""Bit for bit, on real numbers. In Maximum and Minimum the order of the operands decides between 0 and -0."""
 RESHAPING_OPS = ("Reshape", "Squeeze", "ExpandDims")
 ACTIVATION_OPS = ("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign")
 POINTWISE_OPS = (*UNARY_OPS, *ACTIVATION_OPS, "Cast")
@@ -24,15 +39,11 @@ POINTWISE_OPS = (*UNARY_OPS, *ACTIVATION_OPS, "Cast")
 COMMON_FLOATS = (dtypes.float16, dtypes.float32, dtypes.float64)
 COMMON_NUMBERS = (*COMMON_FLOATS, dtypes.int32, dtypes.int64)
 """Every release has CPU kernels of the basic arithmetic for these. For other types, rules bring in no new op."""
+SIGNED_NUMBERS = (*COMMON_NUMBERS, dtypes.complex64, dtypes.complex128)
 
 _FEW_ELEMENTS = 1 << 13
 """Measured with benchmarks/rule_latency.py."""
 _POSITION_BLIND_OPS = frozenset({*EXACT_UNARY_OPS, "Relu", "Relu6", "Cast", "Add", "AddV2", "Sub", "Mul", "BiasAdd"})
-
-
-def either_order(node: Node) -> tuple[tuple[Value, Value], tuple[Value, Value]]:
-    a, b = node.inputs
-    return (a, b), (b, a)
 
 
 def sole(value: Value, *ops: str) -> Node | None:
@@ -48,6 +59,19 @@ def is_replaceable(node: Node) -> bool:
     return node.effect is Effect.NONE and not node.is_pinned and not any(value.is_opaque for value in node.outputs)
 
 
+def leaves(root: Node, is_inner: Callable[[Node], bool], operands: Callable[[Node], list[Value]]) -> list[Value]:
+    """The operands of a tree of like nodes, in order. Empty inside a tree, since its root takes them all."""
+    if not is_inner(root) or (root.output.has_one_use and is_inner(root.output.consumers[0])):
+        return []
+    found, pending = [], operands(root)[::-1]
+    while pending:
+        if (inner := sole(value := pending.pop())) and is_inner(inner):
+            pending += operands(inner)[::-1]
+        else:
+            found.append(value)
+    return found
+
+
 def is_large(value: Value) -> bool:
     """Whether its known sizes alone make a kernel's speed count for more than the cost of running one more op."""
     return prod(dim for dim in value.shape.dims or () if isinstance(dim, int)) > _FEW_ELEMENTS
@@ -59,6 +83,10 @@ def is_float(value: Value) -> bool:
 
 def is_complex(value: Value) -> bool:
     return value.dtype is not None and value.dtype.is_complex
+
+
+def is_real(value: Value) -> bool:
+    return not is_complex(value)
 
 
 def is_discrete(value: Value) -> bool:
@@ -73,7 +101,7 @@ def allows_for(value: Value, math: Math, patch: Patch) -> bool:
 
 def may_move(node: Node, patch: Patch) -> bool:
     """Whether an elementwise op may see its elements in other places, where other vector code may round them."""
-    return patch.allows(Math.SAFE) or (node.op in _POSITION_BLIND_OPS and not is_complex(node.inputs[0]))
+    return patch.may_round or (node.op in _POSITION_BLIND_OPS and not is_complex(node.inputs[0]))
 
 
 def filling(value: Value) -> Any:
@@ -86,12 +114,6 @@ def filling(value: Value) -> Any:
     if node.op in ("ZerosLike", "OnesLike"):
         return value.dtype.numpy.type(node.op == "OnesLike")
     return node.inputs[node.op == "Fill"].uniform
-
-
-def scalar_beside(constant: Value, x: Value) -> Any:
-    """The number that fills `constant`, if broadcasting with it leaves the shape of `x` as it is; or None."""
-    number = filling(constant)
-    return number if number is not None and keeps_shape(x, constant) else None
 
 
 def small_const(value: Value) -> Array | None:

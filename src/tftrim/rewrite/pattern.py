@@ -24,33 +24,46 @@ import numpy as np
 
 from tftrim.core.tensors import DType, dtypes
 from tftrim.ir import Node, Value
-from tftrim.rewrite.operands import ADD_OPS, DIV_OPS, filling, keeps_shape, small_const, sole
+from tftrim.rewrite.operands import (
+    ADD_OPS,
+    COMMUTATIVE_OPS,
+    DIV_OPS,
+    filling,
+    keeps_shape,
+    small_const,
+    sole,
+)
 from tftrim.rewrite.patch import Patch
 
+Names = frozenset[str]
 Captures = dict[str, Any]
 Bind = Callable[[Value, Captures], Sequence[Captures]]
 """Each way in which the captures so far can be extended so that the value matches."""
 
-_COMMUTATIVE_OPS = frozenset(
-    {*ADD_OPS, "Mul", "Maximum", "Minimum", "SquaredDifference", "Equal", "NotEqual", "LogicalAnd", "LogicalOr"}
-)
+_COMMUTATIVE_OPS = COMMUTATIVE_OPS | {"Maximum", "Minimum"}
 _TOLERANCES = {dtypes.float16: 2.0**-10, dtypes.bfloat16: 2.0**-7}
 _FLOAT32_TOLERANCE = 2.0**-22
 
 
 class Pattern:
-    """`ops` are those that can produce a matching value, or None for any."""
+    """The fields beside `bind` let most values be turned down without it."""
 
-    __slots__ = ("bind", "is_scalar", "names", "ops")
+    __slots__ = ("bind", "is_scalar", "names", "operand_ops", "ops")
 
     def __init__(
         self,
         bind: Bind,
-        ops: frozenset[str] | None = None,
-        names: frozenset[str] = frozenset(),
+        names: Names = frozenset(),
+        ops: Names | None = None,
+        operand_ops: Names | None = None,
+        *,
         is_scalar: bool = False,
     ) -> None:
-        self.bind, self.ops, self.names, self.is_scalar = bind, ops, names, is_scalar
+        self.bind, self.names, self.is_scalar = bind, names, is_scalar
+        self.ops = ops
+        """One of these produces each matching value. None stands for any op."""
+        self.operand_ops = operand_ops
+        """One of these produces an operand of it."""
 
     def matches(self, value: Value) -> list[SimpleNamespace]:
         """Each way to match. What only another alternative captures is None."""
@@ -66,10 +79,15 @@ class Pattern:
         """
         wanted = function.__code__.co_varnames[1 : function.__code__.co_argcount]
         assert self.ops and set(wanted) <= {"node", *self.names}, f"{function.__name__} does not fit its pattern"
-        bind = self.bind
+        bind, operand_ops = self.bind, self.operand_ops
 
         def rewrite(node: Node, patch: Patch) -> Patch | None:
-            for found in bind(node.output, {"node": node}):
+            for value in node.inputs:
+                if operand_ops is None or value.node.op in operand_ops:
+                    break
+            else:
+                return None
+            for found in bind(node.outputs[0], {"node": node}):
                 if (new := function(patch, *[found.get(name) for name in wanted])) is not None:
                     return patch.replace(node, new) if isinstance(new, Value) else new
             return None
@@ -77,7 +95,7 @@ class Pattern:
         return rewrite
 
     def where(self, test: Callable[[Value], object]) -> Pattern:
-        return self & Pattern(lambda value, found: (found,) if test(value) else ())
+        return self & _passing(test)
 
     def typed(self, types: Container[DType]) -> Pattern:
         return self.where(lambda value: value.dtype in types)
@@ -96,9 +114,10 @@ class Pattern:
 
         def bind(value: Value, found: Captures) -> Sequence[Captures]:
             partial = first.bind(value, found)
-            return partial and [both for each in partial for both in second.bind(value, each)]
+            return partial and _extended(partial, second, value)
 
-        return Pattern(bind, first.ops, first.names | second.names, first.is_scalar or second.is_scalar)
+        is_scalar = first.is_scalar or second.is_scalar
+        return Pattern(bind, first.names | second.names, first.ops, first.operand_ops, is_scalar=is_scalar)
 
     def __or__(self, other: Operand) -> Pattern:
         return either(self, other)
@@ -135,15 +154,16 @@ ANY = Pattern(lambda value, found: (found,))
 def either(*alternatives: Operand) -> Pattern:
     """The matches of each, in this order."""
     patterns = [_as_pattern(each) for each in alternatives]
-    known = frozenset(name for each in patterns for name in each.ops or ())
-    general = [each.bind for each in patterns if each.ops is None]
-    by_op = {name: [each.bind for each in patterns if each.ops is None or name in each.ops] for name in known}
 
     def bind(value: Value, found: Captures) -> Sequence[Captures]:
-        return [each for option in by_op.get(value.node.op, general) for each in option(value, found)]
+        matches: list[Captures] = []
+        for each in patterns:
+            if each.ops is None or value.node.op in each.ops:
+                matches += each.bind(value, found)
+        return matches
 
-    names = frozenset(name for each in patterns for name in each.names)
-    return Pattern(bind, None if general else known, names, any(each.is_scalar for each in patterns))
+    ops, operand_ops = _union([each.ops for each in patterns]), _union([each.operand_ops for each in patterns])
+    return Pattern(bind, _names(patterns), ops, operand_ops, is_scalar=any(each.is_scalar for each in patterns))
 
 
 def plus(a: Operand, b: Operand) -> Pattern:
@@ -160,14 +180,31 @@ def near(number: float) -> Pattern:
         tolerance = _TOLERANCES.get(value.dtype or dtypes.float32, _FLOAT32_TOLERANCE)
         return given is not None and math.isclose(given, number, rel_tol=tolerance)
 
-    return _SCALAR.where(is_near)
+    return _passing(is_near, is_scalar=True)
 
 
-_SCALAR = Pattern(ANY.bind, is_scalar=True)
+def _union(sets: Sequence[Names | None]) -> Names | None:
+    return None if None in sets else frozenset(name for each in sets for name in each or ())
+
+
+def _names(patterns: Sequence[Pattern]) -> Names:
+    return frozenset(name for each in patterns for name in each.names)
+
+
+def _extended(partial: Sequence[Captures], pattern: Pattern, value: Value) -> Sequence[Captures]:
+    if len(partial) == 1:
+        return pattern.bind(value, partial[0])
+    return [more for each in partial for more in pattern.bind(value, each)]
 
 
 def _as_pattern(operand: Operand) -> Pattern:
-    return operand if isinstance(operand, Pattern) else _SCALAR.where(lambda value: filling(value) == operand)
+    if isinstance(operand, Pattern):
+        return operand
+    return _passing(lambda value: filling(value) == operand, is_scalar=True)
+
+
+def _passing(test: Callable[[Value], object], *, is_scalar: bool = False) -> Pattern:
+    return Pattern(lambda value, found: (found,) if test(value) else (), is_scalar=is_scalar)
 
 
 def _capture(name: str, read: Callable[[Value], Any], *, is_scalar: bool = False) -> Pattern:
@@ -178,27 +215,25 @@ def _capture(name: str, read: Callable[[Value], Any], *, is_scalar: bool = False
             return ({**found, name: new},)
         return (found,) if old is new or (not isinstance(new, Value | Node) and np.array_equal(old, new)) else ()
 
-    return Pattern(bind, names=frozenset({name}), is_scalar=is_scalar)
+    return Pattern(bind, frozenset({name}), is_scalar=is_scalar)
 
 
-def _operation(ops: frozenset[str], given: Sequence[Operand | EllipsisType], port: int, attrs: Captures) -> Pattern:
+def _operation(ops: Names, given: Sequence[Operand | EllipsisType], port: int, attrs: Captures) -> Pattern:
     operands = [_as_pattern(each) for each in given if each is not ...]
     count, is_open = len(operands), ... in given
-    steps = sorted(
-        enumerate(operands), key=lambda step: (step[1].ops is None, not step[1].is_scalar)
-    )  # strictest first
+    strictest_first = sorted(enumerate(operands), key=lambda step: (step[1].ops is None, not step[1].is_scalar))
     scalars = [index for index, each in enumerate(operands) if each.is_scalar]
     main = next((index for index, each in enumerate(operands) if not each.is_scalar), 0)
 
     def bind_operands(inputs: Sequence[Value], found: Captures) -> Sequence[Captures]:
         partial: Sequence[Captures] = (found,)
-        for index, operand in steps:
+        for index, operand in strictest_first:
             value = inputs[index]
             if operand.ops is not None and value.node.op not in operand.ops:
                 return ()
-            if not (partial := [more for each in partial for more in operand.bind(value, each)]):
+            if not (partial := _extended(partial, operand, value)):
                 return ()
-        return partial if keeps_shape(inputs[main], *[inputs[index] for index in scalars]) else ()
+        return partial if not scalars or keeps_shape(inputs[main], *[inputs[index] for index in scalars]) else ()
 
     def bind(value: Value, found: Captures) -> Sequence[Captures]:
         node, inputs = value.node, value.node.inputs
@@ -208,13 +243,13 @@ def _operation(ops: frozenset[str], given: Sequence[Operand | EllipsisType], por
             return ()
         if attrs and any(node.attr(name) != wanted for name, wanted in attrs.items()):
             return ()
-        if not steps:
+        if not operands:
             return (found,)
         if node.op in _COMMUTATIVE_OPS and inputs[0] is not inputs[1] and value.dtype is not dtypes.string:
             return [*bind_operands(inputs, found), *bind_operands(inputs[::-1], found)]
         return bind_operands(inputs, found)
 
-    return Pattern(bind, ops, frozenset(name for each in operands for name in each.names))
+    return Pattern(bind, _names(operands), ops, strictest_first[0][1].ops if operands else None)
 
 
 class _Ops:

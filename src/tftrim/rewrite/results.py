@@ -19,6 +19,11 @@ def forward(node: Node, value: Value, patch: Patch) -> Patch:
     return patch.replace(node, patch.op("Snapshot", value) if value in shared or node.output in shared else value)
 
 
+def with_input(node: Node, index: int, value: Value, patch: Patch, **changes: Any) -> Value:
+    """The node's result with one input replaced."""
+    return patch.like(node, *node.inputs[:index], value, *node.inputs[index + 1 :], **changes)
+
+
 def full(number: Any, like: Value, patch: Patch) -> Value | None:
     """A constant with the dtype and shape of `like`, if that shape is static."""
     if like.shape.static is None or like.dtype is None:
@@ -38,12 +43,6 @@ def reshaped(x: Value, shape: Shape, patch: Patch) -> Value | None:
     if target is None or max(target, default=0) >= 1 << 31:
         return None
     return patch.op("Reshape", x, patch.const(target))
-
-
-def replace_reshaped(old: Value, x: Value, patch: Patch) -> Patch | None:
-    """Replace a value by another that has the same elements in the same order."""
-    new = reshaped(x, old.shape, patch)
-    return None if new is None else patch.replace(old, new)
 
 
 def unit_axes_dropped(long: Shape, short: Shape) -> list[int] | None:

@@ -98,6 +98,7 @@ def rule(
     trigger: str | Trigger,
     *ops: str,
     math: Math,
+    floats: Math = Math.EXACT,
     stage: Stage = Stage.RULE,
     impure: bool = False,
     rounds: bool = True,
@@ -109,6 +110,7 @@ def rule(
     """Mark `function(node, patch)`, which gives the patch or None. Its docstring's first line is shown to users.
 
     It is offered the nodes of the listed ops. With a pattern in their place, see `Pattern.as_rule`.
+    `floats` is the level that it needs where its result is real or complex, if that is above `math`.
     `math` is the lowest level at which it can fire. It is offered only pure nodes that tftrim understands and may
     replace, unless it asks for `impure` ones: then it is offered every node, and must check for itself.
     A rule above the exact level that changes no more than the sign of a zero says `rounds=False`.
@@ -126,6 +128,7 @@ def rule(
 
     def mark(function: Marked) -> Marked:
         run = function if isinstance(trigger, str) else trigger.as_rule(function)
+        run = _needing(floats, run) if floats else run
         return _mark(function, run, math, stage, is_rule=True, is_choice=choice, **details)
 
     return mark
@@ -144,6 +147,15 @@ def graph_pass(
     """Mark `function(scope)`, which edits the graph directly and calls `scope.record` before each change."""
     details = {"ops": ops, "by_default": by_default, "when": when, "is_required": required}
     return lambda function: _mark(function, function, math, stage, is_rule=False, is_choice=choice, **details)
+
+
+def _needing(floats: Math, run: Callable[[Node, Patch], Patch | None]) -> Callable[[Node, Patch], Patch | None]:
+    def run_if_allowed(node: Node, patch: Patch) -> Patch | None:
+        dtype = node.outputs[0].dtype
+        is_exact = dtype is not None and not (dtype.is_float or dtype.is_complex)
+        return run(node, patch) if is_exact or patch.allows(floats) else None
+
+    return run_if_allowed
 
 
 def step_of(function: object) -> Step | None:

@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-from tftrim.core.tensors import dtypes
-from tftrim.ir import Node
+from tftrim.core.tensors import Array, dtypes
+from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.rewrite.operands import (
-    ADD_OPS,
-    COMMON_FLOATS,
-    COMMON_NUMBERS,
-    DIV_OPS,
-    allows_for,
-    either_order,
-    is_complex,
-    is_discrete,
-    is_float,
-    small_const,
-    sole,
-)
+from tftrim.rewrite.operands import COMMON_FLOATS, SIGNED_NUMBERS, is_discrete, is_float, is_real
+from tftrim.rewrite.pattern import Pattern, array, either, op, var
 from tftrim.rewrite.results import forward
 
+a, b, x = var.a, var.b, var.x
+
 _RECIPROCALS = ("Reciprocal", "Inv")
+_INVOLUTIONS = ("Neg", "Conj", "Invert", "LogicalNot", *_RECIPROCALS)
 _ROUNDINGS = ("Floor", "Ceil", "Round", "Rint")
 _FIXED_BY = {
     "Relu": ("Relu", "Relu6"),
@@ -32,76 +24,57 @@ _FIXED_BY = {
 """For each op, those whose results it leaves as they are."""
 
 
-@rule("Neg", "Conj", "Invert", "LogicalNot", *_RECIPROCALS, math=Math.EXACT)
-def cancel_inverses(node: Node, patch: Patch) -> Patch | None:
+@rule(either(*(op(name)(op(name)(x)) for name in _INVOLUTIONS)), math=Math.EXACT)
+def cancel_inverses(patch: Patch, node: Node, x: Value) -> Patch | None:
     """Neg, Conj, Invert or LogicalNot twice -> x. Reciprocal needs fast math."""
-    inner = node.inputs[0].produced_by(node.op)
-    if inner is None or (node.op in _RECIPROCALS and (is_discrete(node.output) or not patch.allows(Math.FAST))):
-        return None
-    return forward(node, inner.inputs[0], patch)
+    is_allowed = node.op not in _RECIPROCALS or (patch.allows(Math.FAST) and not is_discrete(x))
+    return forward(node, x, patch) if is_allowed else None
 
 
-@rule(*_FIXED_BY, math=Math.EXACT)
-def drop_repeated_ops(node: Node, patch: Patch) -> Patch | None:
+@rule(either(*(op(name)(op(*fixed)(...) & x.where(is_real)) for name, fixed in _FIXED_BY.items())), math=Math.EXACT)
+def drop_repeated_ops(patch: Patch, node: Node, x: Value) -> Patch:
     """Relu, Relu6, Abs, Sign or a rounding, twice -> once."""
-    x = node.inputs[0]
-    return forward(node, x, patch) if x.produced_by(*_FIXED_BY[node.op]) and not is_complex(x) else None
+    return forward(node, x, patch)
 
 
-@rule("Abs", "Square", math=Math.EXACT)
-def drop_unseen_signs(node: Node, patch: Patch) -> Patch | None:
+@rule(op("Abs", "Square")(op("Neg", "Abs")(x)).where(is_real), math=Math.EXACT)
+def drop_unseen_signs(patch: Patch, node: Node, x: Value) -> Value:
     """Abs or Square of Neg(x) or Abs(x) -> the same of x."""
-    inner = node.inputs[0].produced_by("Neg", "Abs")
-    if inner is None or is_complex(node.output):
-        return None
-    return patch.replace(node, patch.like(node, inner.inputs[0]))
+    return patch.like(node, x)
 
 
-@rule(*ADD_OPS, "Sub", math=Math.EXACT)
-def absorb_negations(node: Node, patch: Patch) -> Patch | None:
+@rule((a + -b | a - -b).typed(SIGNED_NUMBERS), math=Math.EXACT)
+def absorb_negations(patch: Patch, node: Node, a: Value, b: Value) -> Value:
     """a + (-b) -> a - b, and a - (-b) -> a + b."""
-    for a, negated in either_order(node)[: 1 if node.op == "Sub" else 2]:
-        if (neg := negated.produced_by("Neg")) and (a.dtype in COMMON_NUMBERS or is_complex(a)):
-            return patch.replace(node, patch.op("AddV2" if node.op == "Sub" else "Sub", a, neg.inputs[0]))
-    return None
+    return patch.op("AddV2" if node.op == "Sub" else "Sub", a, b)
 
 
-@rule("Neg", math=Math.EXACT)
-def negate_differences(node: Node, patch: Patch) -> Patch | None:
+@rule(-(a - b).sole.named("difference"), math=Math.EXACT, floats=Math.SAFE)
+def negate_differences(patch: Patch, difference: Node, a: Value, b: Value) -> Value:
     """-(a - b) -> b - a. Floats need safe math."""
-    difference = sole(node.inputs[0], "Sub")
-    if difference is None or not allows_for(node.output, Math.SAFE, patch):
-        return None
-    return patch.replace(node, patch.like(difference, *reversed(difference.inputs)))
+    return patch.like(difference, b, a)
 
 
-@rule("Mul", *DIV_OPS, "Neg", math=Math.EXACT)
-def negate_constants(node: Node, patch: Patch) -> Patch | None:
+def _scaled(operand: Pattern) -> Pattern:
+    constant = b & array.c
+    return (operand * constant | operand / constant | constant / operand).named("product")
+
+
+@rule((_scaled(a & (-x).sole) | -_scaled(a & x).sole).where(is_float), math=Math.EXACT)
+def negate_constants(patch: Patch, node: Node, product: Node, a: Value, x: Value, b: Value, c: Array) -> Value | None:
     """(-x) * c and -(x * c) -> x * (-c), and the same for division."""
-    product = sole(node.inputs[0], "Mul", *DIV_OPS) if node.op == "Neg" else node
-    if product is None or not is_float(node.output):
+    if any(user.op == "Erfc" for user in node.output.consumers):  # TensorFlow's fused GELU looks for Erfc((-x) * c)
         return None
-    for index, (other, factor) in enumerate(either_order(product)):
-        neg = node if node.op == "Neg" else sole(other, "Neg")
-        # TensorFlow's fused GELU looks for Erfc((-x) * c).
-        if neg is None or (c := small_const(factor)) is None or any(u.op == "Erfc" for u in node.output.consumers):
-            continue
-        operands = [other if neg is node else neg.inputs[0], patch.const(-c, factor.dtype)]
-        return patch.replace(node, patch.like(product, *(operands[::-1] if index else operands)))
-    return None
+    return patch.like(product, *(x, patch.const(-c, b.dtype))[:: 1 if product.inputs[0] is a else -1])
 
 
-@rule("Mul", math=Math.EXACT)
-def use_square(node: Node, patch: Patch) -> Patch | None:
+@rule((x * x).typed(COMMON_FLOATS), math=Math.EXACT)
+def use_square(patch: Patch, x: Value) -> Value:
     """x * x -> Square(x)."""
-    x, y = node.inputs
-    return patch.replace(node, patch.op("Square", x)) if x is y and x.dtype in COMMON_FLOATS else None
+    return patch.op("Square", x)
 
 
-@rule("Square", math=Math.EXACT)
-def use_squared_difference(node: Node, patch: Patch) -> Patch | None:
+@rule(op.Square((a - b).sole).typed((*COMMON_FLOATS, dtypes.int32)), math=Math.EXACT)
+def use_squared_difference(patch: Patch, a: Value, b: Value) -> Value:
     """Square(a - b) -> SquaredDifference(a, b)."""
-    difference = sole(node.inputs[0], "Sub")
-    if difference is None or node.output.dtype not in (*COMMON_FLOATS, dtypes.int32):
-        return None
-    return patch.replace(node, patch.op("SquaredDifference", *difference.inputs))
+    return patch.op("SquaredDifference", a, b)

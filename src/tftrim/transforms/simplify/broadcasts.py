@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import numpy as np
-
+from tftrim.core.tensors import Array
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.rewrite.operands import broadcast_shape, filling, is_large, normal_axes, sole
+from tftrim.rewrite.operands import broadcast_shape, filling, is_large, normal_axes
+from tftrim.rewrite.pattern import ANY, array, op, var
 from tftrim.semantics.elementwise import BROADCASTING_OPS
 
+x = var.x
+
 _CONSTANT_PADS = ("Pad", "PadV2")
+_SHAPED_LIKE_X = op.Fill(op.Shape(x), ANY) | op("ZerosLike", "OnesLike")(x)
 _MAX_BROADCAST_RANK = 5
 """The kernels broadcast only scalars to higher ranks."""
 
@@ -32,16 +35,12 @@ def drop_idle_reversals(node: Node, patch: Patch) -> Patch | None:
     return patch.replace(node, x) if axes is not None and all(x.shape[axis] == 1 for axis in axes) else None
 
 
-@rule(*_CONSTANT_PADS, math=Math.EXACT)
-def merge_pads(node: Node, patch: Patch) -> Patch | None:
+@rule(op(*_CONSTANT_PADS)(op(*_CONSTANT_PADS)(x, array.a, ...).sole.named("inner"), array.b, ...), math=Math.EXACT)
+def merge_pads(patch: Patch, node: Node, inner: Node, x: Value, a: Array, b: Array) -> Value | None:
     """Pad(Pad(x)) with the same filling -> one Pad."""
-    inner = sole(node.inputs[0], node.op)
-    if inner is None or inner.inputs[2:] != node.inputs[2:]:
+    if inner.inputs[2:] != node.inputs[2:] or a.shape != b.shape or (a < 0).any() or (b < 0).any():
         return None
-    first, second = inner.inputs[1].const, node.inputs[1].const
-    if first is None or second is None or first.shape != second.shape or (first < 0).any() or (second < 0).any():
-        return None
-    return patch.replace(node, patch.like(node, inner.inputs[0], patch.const(np.add(first, second)), *node.inputs[2:]))
+    return patch.like(node, x, patch.const(a + b), *node.inputs[2:])
 
 
 def _unexpanded(value: Value, patch: Patch) -> Value | None:
@@ -92,6 +91,5 @@ def _can_broadcast(node: Node, source: Value) -> bool:
 
 def _is_shaped_after(value: Value, operands: list[Value]) -> bool:
     """Whether it takes its shape from one of the operands, which holds even if the rank is unknown."""
-    shape = value.node.inputs[0].produced_by("Shape") if value.node.op == "Fill" else None
-    model = shape or value.produced_by("ZerosLike", "OnesLike")
-    return model is not None and model.inputs[0] in operands
+    found = _SHAPED_LIKE_X.match(value)
+    return found is not None and found.x in operands

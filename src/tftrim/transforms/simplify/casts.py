@@ -8,7 +8,10 @@ from tftrim.core.dims import less
 from tftrim.core.tensors import DType, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.rewrite.operands import RESHAPING_OPS, normal_axis, sole
+from tftrim.rewrite.operands import RESHAPING_OPS, normal_axis
+from tftrim.rewrite.pattern import op, var
+
+x = var.x
 
 _FLOAT_BITS = {dtypes.float16: (11, 5), dtypes.bfloat16: (8, 8), dtypes.float32: (24, 8), dtypes.float64: (53, 11)}
 """The bits of precision and of exponent."""
@@ -32,53 +35,42 @@ def drop_idle_casts(node: Node, patch: Patch) -> Patch | None:
     return patch.replace(node, x) if x.dtype is node.output.dtype else None
 
 
-def _uncast(value: Value, node: Node) -> Value | None:
-    """What `value` is a Cast of, if the Cast `node` would give the same for that as for `value`."""
-    inner = value.produced_by("Cast")
-    if inner is None or inner.attr("Truncate") or node.attr("Truncate"):
-        return None
-    x = inner.inputs[0]
-    source, middle, target = x.dtype, inner.output.dtype, node.output.dtype
+def _is_skippable(cast: Node, last: Node) -> bool:
+    """Whether the Cast `last` would give the same without the Cast before it."""
+    source, middle, target = cast.inputs[0].dtype, cast.output.dtype, last.output.dtype
     if source is None or middle is None or target is None or not _holds(middle, source):
-        return None
+        return False
     if middle.is_float and target.is_integer and not source.is_float and not _holds(target, source):
-        return None  # out of range, an integer wraps around and a float does not
-    return x if x.tensor is None else None  # weights that are stored in fewer bits stay so
+        return False  # out of range, an integer wraps around and a float does not
+    # Weights that are stored in fewer bits stay so.
+    return cast.inputs[0].tensor is None and not cast.attr("Truncate") and not last.attr("Truncate")
 
 
-@rule("Cast", math=Math.EXACT)
-def merge_casts(node: Node, patch: Patch) -> Patch | None:
+@rule(op.Cast(op.Cast(x).named("cast")), math=Math.EXACT)
+def merge_casts(patch: Patch, node: Node, cast: Node, x: Value) -> Value | None:
     """Cast(Cast(x)) -> one Cast, if the type in the middle holds every value of x."""
-    x = _uncast(node.inputs[0], node)
-    return patch.replace(node, patch.like(node, x)) if x else None
+    return patch.like(node, x) if _is_skippable(cast, node) else None
 
 
-@rule("Cast", math=Math.EXACT)
-def merge_casts_across_reshapes(node: Node, patch: Patch) -> Patch | None:
+@rule(op.Cast(op(*RESHAPING_OPS)(op.Cast(x).sole.named("cast"), ...).sole.named("reshape")), math=Math.EXACT)
+def merge_casts_across_reshapes(patch: Patch, node: Node, reshape: Node, cast: Node, x: Value) -> Value | None:
     """Cast(Reshape(Cast(x))) -> Reshape(Cast(x)), if the type in the middle holds every value of x."""
-    reshape = sole(node.inputs[0], *RESHAPING_OPS)
-    x = reshape and reshape.inputs[0].has_one_use and _uncast(reshape.inputs[0], node)
-    if not reshape or not x:
-        return None
-    return patch.replace(node, patch.like(reshape, patch.like(node, x), *reshape.inputs[1:]))
+    return patch.like(reshape, patch.like(node, x), *reshape.inputs[1:]) if _is_skippable(cast, node) else None
 
 
-@rule("Bitcast", math=Math.EXACT)
-def merge_bitcasts(node: Node, patch: Patch) -> Patch | None:
+@rule(op.Bitcast(op.Bitcast(x) & var.middle), math=Math.EXACT)
+def merge_bitcasts(patch: Patch, node: Node, middle: Value, x: Value) -> Value | None:
     """Bitcast(Bitcast(x)) between types of one width -> one Bitcast."""
-    inner = node.inputs[0].produced_by("Bitcast")
-    if inner is None or len({v.dtype and v.dtype.itemsize for v in (inner.inputs[0], inner.output, node.output)}) != 1:
-        return None
-    return patch.replace(node, patch.like(node, inner.inputs[0]))
+    widths = {value.dtype and value.dtype.itemsize for value in (x, middle, node.output)}
+    return patch.like(node, x) if len(widths) == 1 else None
 
 
-@rule("Cast", math=Math.EXACT)
-def choose_index_types(node: Node, patch: Patch) -> Patch | None:
+_SEARCH = op("ArgMax", "ArgMin")(x, var.axis).sole.typed(dtypes.INDEX_TYPES).named("search")
+
+
+@rule(op.Cast(_SEARCH).typed(dtypes.INDEX_TYPES), math=Math.EXACT)
+def choose_index_types(patch: Patch, node: Node, search: Node, x: Value, axis: Value) -> Value | None:
     """Cast of an ArgMax or ArgMin between int64 and int32 -> its `output_type`."""
-    search = sole(node.inputs[0], "ArgMax", "ArgMin")
-    if search is None or node.output.dtype not in dtypes.INDEX_TYPES or search.output.dtype not in dtypes.INDEX_TYPES:
-        return None
-    x, axis = search.inputs[0], normal_axis(search.inputs[1], search.inputs[0].shape.rank)
-    if axis is None or not less(x.shape[axis], 1 << 31):
-        return None
-    return patch.replace(node, patch.like(search, *search.inputs, output_type=node.output.dtype))
+    position = normal_axis(axis, x.shape.rank)
+    fits = position is not None and less(x.shape[position], 1 << 31)
+    return patch.like(search, x, axis, output_type=node.output.dtype) if fits else None

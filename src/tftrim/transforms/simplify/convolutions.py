@@ -5,23 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tftrim.core.dims import Dim
-from tftrim.ir import Node
+from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
+from tftrim.rewrite.pattern import ANY, Pattern, op, var
 from tftrim.semantics.windows import is_channels_first
-from tftrim.views.affine import sole_producer, zero_padding
+from tftrim.views.affine import zero_padding
 from tftrim.views.linear import FORWARD_CONVOLUTIONS
 
 
-@rule(*FORWARD_CONVOLUTIONS, math=Math.SAFE)
-def fold_padding(node: Node, patch: Patch) -> Patch | None:
+@rule(op(*FORWARD_CONVOLUTIONS)(op("Pad", "PadV2")(var.x, ...).named("pad"), var.w, padding="VALID"), math=Math.SAFE)
+def fold_padding(patch: Patch, node: Node, pad: Node, x: Value, w: Value) -> Value | None:
     """Pad with zeros, then a VALID convolution -> a SAME convolution, where that pads alike."""
-    pad = node.inputs[0].produced_by("Pad", "PadV2")
-    if pad is None or node.attr("padding") != "VALID":
-        return None
     pads = zero_padding(pad)
-    if pads is None or list(pads) != _same_padding(node, pad.inputs[0].shape.dims, node.attr("dilations")):
-        return None
-    return patch.replace(node, patch.like(node, pad.inputs[0], node.inputs[1], padding="SAME"))
+    is_same = pads is not None and list(pads) == _same_padding(node, x.shape.dims, node.attr("dilations"))
+    return patch.like(node, x, w, padding="SAME") if is_same else None
 
 
 def _same_padding(convolution: Node, sizes: Sequence[Dim | None] | None, dilations: Sequence[int]) -> list[int] | None:
@@ -41,52 +38,33 @@ def _same_padding(convolution: Node, sizes: Sequence[Dim | None] | None, dilatio
     return pads
 
 
-@rule("BatchToSpaceND", math=Math.SAFE)
-def fold_dilations(node: Node, patch: Patch) -> Patch | None:
+def _plain_convolution(image: Pattern) -> Pattern:
+    ones = (1, 1, 1, 1)
+    return op.Conv2D(image, ANY, padding="VALID", data_format="NHWC", strides=ones, dilations=ones).sole.named("conv")
+
+
+_HEIGHT = ((1,), (-3,))
+_SPLIT = op.SpaceToBatchND(...).named("split")
+_OF_HEIGHT_ONE = op.ExpandDims(_SPLIT, ANY.where(lambda axis: axis.ints in _HEIGHT)).sole.named("expand")
+_CONV_1D = op.Squeeze(_plain_convolution(_OF_HEIGHT_ONE)).where(lambda y: y.node.attr("squeeze_dims") in _HEIGHT).sole
+
+
+# A depthwise or 3-D convolution is left alone, since its CPU kernel refuses dilations.
+@rule(op.BatchToSpaceND(_plain_convolution(_SPLIT) | _CONV_1D, ...), math=Math.SAFE)
+def fold_dilations(patch: Patch, node: Node, split: Node, expand: Node | None, conv: Node) -> Value | None:
     """SpaceToBatchND, Conv2D, BatchToSpaceND -> a dilated Conv2D."""
-    # A depthwise or 3-D convolution is left alone, since its CPU kernel refuses dilations.
-    chain = _producers(node, "SpaceToBatchND", "Conv2D") or _one_dimensional_chain(node)
-    if chain is None or 0 in (node.output.shape.dims or ()):  # TensorFlow does not import a window that overhangs
+    if 0 in (node.output.shape.dims or ()):  # TensorFlow does not import a window that overhangs
         return None
-    split, *layer = chain
-    convolution = layer[len(layer) // 2]
     block, margins = node.inputs[1].ints, _net_padding(split, node)
-    if block is None or margins is None or block != split.inputs[1].ints or len(block) != (2 if len(layer) == 1 else 1):
-        return None
-    is_plain = convolution.attr("padding") == "VALID" and convolution.attr("data_format") == "NHWC"
-    if not is_plain or {*convolution.attr("dilations"), *convolution.attr("strides")} != {1}:
+    if block is None or margins is None or block != split.inputs[1].ints or len(block) != (1 if expand else 2):
         return None
     dilations = (1, *[1] * (2 - len(block)), *block, 1)
     pads = [0] * (6 - len(margins)) + margins + [0, 0]
-    if any(pads) and pads != _same_padding(convolution, None, dilations):
+    if any(pads) and pads != _same_padding(conv, None, dilations):
         return None
-    value = split.inputs[0]
-    for step in layer:
-        changes = {"dilations": dilations, "padding": "SAME" if any(pads) else "VALID"} if step is convolution else {}
-        value = patch.like(step, value, *step.inputs[1:], **changes)
-    return patch.replace(node, value)
-
-
-def _producers(node: Node, *ops: str) -> list[Node] | None:
-    """The nodes that lead to this one's first input, if they have these ops. Only the first may have other uses."""
-    chain = [node]
-    for op in reversed(ops):
-        value = chain[0].inputs[0]
-        producer = value.produced_by(op) if len(chain) == len(ops) else sole_producer(value)
-        if producer is None or producer.op != op:
-            return None
-        chain.insert(0, producer)
-    return chain[:-1]
-
-
-def _one_dimensional_chain(node: Node) -> list[Node] | None:
-    """A Conv1D is written as a Conv2D of height 1."""
-    chain = _producers(node, "SpaceToBatchND", "ExpandDims", "Conv2D", "Squeeze")
-    if chain is None:
-        return None
-    _, expand, _, squeeze = chain
-    height = ((1,), (-3,))
-    return chain if expand.inputs[1].ints in height and squeeze.attr("squeeze_dims") in height else None
+    image = patch.like(expand, split.inputs[0], expand.inputs[1]) if expand else split.inputs[0]
+    dilated = patch.like(conv, image, conv.inputs[1], dilations=dilations, padding="SAME" if any(pads) else "VALID")
+    return patch.like(node.inputs[0].node, dilated) if expand else dilated
 
 
 def _net_padding(split: Node, join: Node) -> list[int] | None:

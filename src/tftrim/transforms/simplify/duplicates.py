@@ -5,12 +5,8 @@ from collections.abc import Hashable
 from tftrim.ir import Node
 from tftrim.ir.node import CONTROL_FLOW_OPS
 from tftrim.rewrite import ANY_OP, Math, Patch, rule
+from tftrim.rewrite.operands import COMMUTATIVE_OPS
 
-# Maximum and Minimum are missing because the order of their operands decides between 0 and -0.
-_COMMUTATIVE_OPS = frozenset(
-    {"Add", "AddV2", "Mul", "SquaredDifference", "Equal", "NotEqual", "LogicalAnd", "LogicalOr"}
-    | {"BitwiseAnd", "BitwiseOr", "BitwiseXor"}
-)
 _MAX_LOOKALIKES = 8
 
 
@@ -46,7 +42,7 @@ def _key(node: Node) -> Hashable:
         if node.outputs[0].fact.tensor is None or node.tensor is None:
             return None
         operands = node.tensor.fingerprint
-    elif node.op in _COMMUTATIVE_OPS and (dtype := node.inputs[0].dtype) and dtype.itemsize and not dtype.is_complex:
+    elif node.op in COMMUTATIVE_OPS and (dtype := node.inputs[0].dtype) and dtype.itemsize and not dtype.is_complex:
         operands = frozenset(node.inputs)
     return node.operator.meaning, node.device, operands, frozenset(node.controls) if node.controls else None
 

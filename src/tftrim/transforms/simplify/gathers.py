@@ -8,13 +8,17 @@ from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
 from tftrim.rewrite.operands import allows_for, small_const
-from tftrim.rewrite.results import forward, replace_reshaped
+from tftrim.rewrite.pattern import ANY, op, var
+from tftrim.rewrite.results import forward, reshaped, with_input
 from tftrim.transforms.simplify.joins import gather_axis
+
+indices, x = var.indices, var.x
 
 _GATHER_OPS = ("Gather", "GatherV2")
 _SPARSE_SEGMENT_OPS = tuple(
     f"SparseSegment{kind}{suffix}" for kind in ("Sum", "Mean", "SqrtN") for suffix in ("", "WithNumSegments")
 )
+_COUNTER = op.Range(0, ANY, 1)
 _MAX_SLICE_RANK = 7
 """Slice has a kernel for each rank, and not every release has one for more."""
 
@@ -25,17 +29,15 @@ def _counts_up_to(indices: Value, size: object) -> bool:
         return False
     if (numbers := small_const(indices)) is not None:
         return np.array_equal(numbers.reshape(-1), np.arange(numbers.size))
-    counter = indices.produced_by("Range")
-    return counter is not None and counter.inputs[0].ints == (0,) and counter.inputs[2].ints == (1,)
+    return _COUNTER.match(indices) is not None
 
 
-@rule(*_GATHER_OPS, math=Math.EXACT)
-def drop_whole_gathers(node: Node, patch: Patch) -> Patch | None:
+@rule(op(*_GATHER_OPS)(x, indices, ...), math=Math.EXACT)
+def drop_whole_gathers(patch: Patch, node: Node, x: Value, indices: Value) -> Value | None:
     """Gather of every index in order -> its input, reshaped if need be."""
-    (x, indices, *_), axis = node.inputs, gather_axis(node)
-    if axis is None or not x.shape.rank or not _counts_up_to(indices, x.shape[axis]):
-        return None
-    return replace_reshaped(node.output, x, patch)
+    axis = gather_axis(node)
+    is_whole = axis is not None and x.shape.rank and _counts_up_to(indices, x.shape[axis])
+    return reshaped(x, node.output.shape, patch) if is_whole else None
 
 
 @rule("GatherV2", "Gather", math=Math.EXACT)
@@ -52,36 +54,32 @@ def slice_instead_of_gathering(node: Node, patch: Patch) -> Patch | None:
     return patch.replace(node, patch.op("Slice", x, patch.const(begins), patch.const(sizes)))
 
 
-@rule("TensorScatterUpdate", "ScatterNd", math=Math.EXACT)
-def drop_whole_scatters(node: Node, patch: Patch) -> Patch | None:
+@rule(op.TensorScatterUpdate(ANY, indices, x) | op.ScatterNd(indices, x, ANY), math=Math.EXACT)
+def drop_whole_scatters(patch: Patch, node: Node, indices: Value, x: Value) -> Patch | None:
     """A scatter to every row in order -> its updates. ScatterNd adds them to zeros, so its floats need safe math."""
-    indices, updates = node.inputs[:2] if node.op == "ScatterNd" else node.inputs[1:]
-    if indices.shape.rank != 2 or indices.shape[1] != 1 or not updates.shape.same_as(node.output.shape):
+    if indices.shape.rank != 2 or indices.shape[1] != 1 or not x.shape.rank or not x.shape.same_as(node.output.shape):
         return None
-    if not updates.shape.rank or not _counts_up_to(indices, updates.shape[0]):
-        return None
-    return forward(node, updates, patch) if node.op != "ScatterNd" or allows_for(updates, Math.SAFE, patch) else None
+    is_allowed = node.op != "ScatterNd" or allows_for(x, Math.SAFE, patch)
+    return forward(node, x, patch) if is_allowed and _counts_up_to(indices, x.shape[0]) else None
+
+
+_WIDENED = op.Cast(indices.typed([dtypes.int32]), DstT=dtypes.int64)
 
 
 @rule(*_GATHER_OPS, "GatherNd", *_SPARSE_SEGMENT_OPS, math=Math.EXACT)
 def drop_index_casts(node: Node, patch: Patch) -> Patch | None:
     """Indices of a Gather or a sparse segment op that were widened from int32 -> the int32 ones."""
     for port in (1, 2) if node.op in _SPARSE_SEGMENT_OPS else (1,):
-        cast = node.inputs[port].produced_by("Cast")
-        if cast is not None and cast.inputs[0].dtype is dtypes.int32 and cast.output.dtype is dtypes.int64:
-            operands = list(node.inputs)
-            operands[port] = cast.inputs[0]
-            return patch.replace(node, patch.like(node, *operands))
+        if narrow := _WIDENED.match(node.inputs[port]):
+            return patch.replace(node, with_input(node, port, narrow.indices, patch))
     return None
 
 
-@rule(*_SPARSE_SEGMENT_OPS, *_GATHER_OPS, math=Math.EXACT)
-def look_up_without_unique(node: Node, patch: Patch) -> Patch | None:
+_ROWS = op(*_GATHER_OPS)(var.table, op.Unique(ANY).named("unique"), ...).named("gather")
+
+
+@rule(op(*_SPARSE_SEGMENT_OPS, *_GATHER_OPS)(_ROWS, op.Unique(var.ids, port=1).named("unique"), ...), math=Math.EXACT)
+def look_up_without_unique(patch: Patch, node: Node, gather: Node, table: Value, ids: Value) -> Value | None:
     """A Gather or sparse segment op on the rows that Unique ids select -> the same on the table and the ids."""
-    rows, positions, *others = node.inputs
-    gather, unique = rows.produced_by(*_GATHER_OPS), positions.produced_by("Unique")
-    if gather is None or unique is None or positions.port != 1 or gather.inputs[1] is not unique.outputs[0]:
-        return None
-    if gather_axis(gather) != 0 or (node.op in _GATHER_OPS and gather_axis(node) != 0) or unique.outputs[0].is_opaque:
-        return None
-    return patch.replace(node, patch.like(node, gather.inputs[0], unique.inputs[0], *others))
+    takes_rows = all(gather_axis(each) == 0 for each in (gather, node) if each.op in _GATHER_OPS)
+    return patch.like(node, table, ids, *node.inputs[2:]) if takes_rows else None

@@ -8,13 +8,18 @@ from itertools import groupby
 import numpy as np
 
 from tftrim.core.dims import Dim, equal
+from tftrim.core.tensors import Array, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
 from tftrim.rewrite.cost import ops_saved
-from tftrim.rewrite.operands import POINTWISE_OPS, RESHAPING_OPS, may_move, normal_axis, small_const, sole
-from tftrim.rewrite.results import replace_reshaped
+from tftrim.rewrite.operands import RESHAPING_OPS, leaves, may_move, normal_axis, small_const, sole
+from tftrim.rewrite.pattern import ANY, array, op, var
+from tftrim.rewrite.results import reshaped
+from tftrim.semantics import is_elementwise
 from tftrim.targets.fusions import ends_a_layer
 from tftrim.transforms.simplify.slices import SLICE_OPS, cut_axes, slicing
+
+x = var.x
 
 _CONCAT_OPS = ("ConcatV2", "Concat")
 _JOIN_OPS = (*_CONCAT_OPS, "Pack")
@@ -48,35 +53,23 @@ def _joined_like(join: Node, parts: Sequence[Value], patch: Patch) -> Value:
     return patch.like(join, *([join.inputs[0], *parts] if join.op == "Concat" else [*parts, join.inputs[-1]]))
 
 
-@rule(*_SPLIT_OPS, math=Math.EXACT)
-def drop_single_splits(node: Node, patch: Patch) -> Patch | None:
+@rule(op.Split(ANY, x, num_split=1) | op.SplitV(x, ..., num_split=1), math=Math.EXACT)
+def drop_single_splits(patch: Patch, x: Value) -> Value:
     """A Split into one part -> its input."""
-    return patch.replace(node, _whole(node)) if len(node.outputs) == 1 else None
+    return x
 
 
-@rule("Pack", "Unpack", math=Math.EXACT)
-def reshape_single_packs(node: Node, patch: Patch) -> Patch | None:
+@rule(op.Pack(x) | op.Unpack(x, num=1), math=Math.EXACT)
+def reshape_single_packs(patch: Patch, node: Node, x: Value) -> Value | None:
     """Pack or Unpack of one part -> ExpandDims or Squeeze, which merge with their neighbours."""
-    x = node.inputs[0]
-    if len(node.inputs) != 1 or len(node.outputs) != 1 or x.elements is not None:
-        return None
-    return replace_reshaped(node.output, x, patch)
+    return reshaped(x, node.output.shape, patch) if x.elements is None else None
 
 
 @rule(*_CONCAT_OPS, math=Math.EXACT)
 def flatten_concats(node: Node, patch: Patch) -> Patch | None:
     """Nested Concats on one axis -> one."""
     axis = _axis(node)
-    user = node.output.consumers[0]
-    if axis is None or (node.output.has_one_use and user.op in _CONCAT_OPS and _axis(user) == axis):
-        return None  # the outermost takes them all at once
-    parts, pending = [], _parts(node)[::-1]
-    while pending:
-        part = pending.pop()
-        if (inner := sole(part, *_CONCAT_OPS)) and _axis(inner) == axis:
-            pending += _parts(inner)[::-1]
-        else:
-            parts.append(part)
+    parts = leaves(node, lambda each: each.op in _CONCAT_OPS and axis is not None and _axis(each) == axis, _parts)
     return patch.replace(node, _joined_like(node, parts, patch)) if len(parts) > len(_parts(node)) else None
 
 
@@ -126,20 +119,16 @@ def _takes_all(parts: list[Value], producer: Node) -> bool:
     return parts == producer.outputs and not any(part.is_opaque for part in parts)
 
 
-@rule("Pack", math=Math.EXACT)
-def cancel_unpacks(node: Node, patch: Patch) -> Patch | None:
+@rule(op.Pack(op.Unpack(x).named("unpack"), ...), math=Math.EXACT)
+def cancel_unpacks(patch: Patch, node: Node, unpack: Node, x: Value) -> Value | None:
     """Pack of all the parts of an Unpack -> its input, or a Transpose of it if the axes differ."""
-    unpack = node.inputs[0].produced_by("Unpack")
-    if unpack is None or not _takes_all(node.inputs, unpack):
+    source, target = _axis(unpack), _axis(node)
+    if source is None or target is None or not _takes_all(node.inputs, unpack):
         return None
-    x, source, target = unpack.inputs[0], _axis(unpack), _axis(node)
-    if source is None or target is None or (x.shape.rank is None and source != target):
-        return None
-    if source == target:
-        return patch.replace(node, x)
-    order = [axis for axis in range(x.shape.rank or 0) if axis != source]
-    order.insert(target, source)
-    return patch.replace(node, patch.op("Transpose", x, order))
+    if source == target or x.shape.rank is None:
+        return x if source == target else None
+    order = [axis for axis in range(x.shape.rank) if axis != source]
+    return patch.op("Transpose", x, [*order[:target], source, *order[target:]])
 
 
 @rule(*_CONCAT_OPS, math=Math.EXACT)
@@ -166,8 +155,10 @@ def pack_instead_of_concatenating(node: Node, patch: Patch) -> Patch | None:
 def join_before_mapping(node: Node, patch: Patch) -> Patch | None:
     """Concat(f(a), f(b)) -> f(Concat(a, b)) for an elementwise f, and the same for Pack."""
     parts = _parts(node)
-    model = sole(parts[0], *POINTWISE_OPS)
-    if model is None or len(parts) < 2 or not may_move(model, patch):
+    model = sole(parts[0])
+    if model is None or len(parts) < 2 or len(model.inputs) != 1 or not is_elementwise(model):
+        return None
+    if model.inputs[0].dtype is dtypes.string or not may_move(model, patch):  # joining strings copies each
         return None
     for part in parts:
         function = sole(part, model.op)
@@ -195,6 +186,11 @@ def _part_at(join: Node, begin: Dim | None, size: Dim | None, patch: Patch) -> V
     return part if part is not None and equal(part.shape[axis], size) else None
 
 
+def _part_as(result: Value, join: Node, begin: Dim | None, size: Dim | None, patch: Patch) -> Value | None:
+    part = _part_at(join, begin, size, patch)
+    return part and reshaped(part, result.shape, patch)
+
+
 def _offsets(parts: list[Value], axis: int) -> dict[Dim, int]:
     offsets: dict[Dim, int] = {}
     position: Dim = 0
@@ -206,26 +202,21 @@ def _offsets(parts: list[Value], axis: int) -> dict[Dim, int]:
     return offsets
 
 
-@rule(*SLICE_OPS, math=Math.EXACT)
-def take_joined_parts(node: Node, patch: Patch) -> Patch | None:
+@rule(op(*SLICE_OPS)(op(*_JOIN_OPS)(...).named("join"), ...), math=Math.EXACT)
+def take_joined_parts(patch: Patch, node: Node, join: Node) -> Value | None:
     """A slice of a Concat or Pack that is one of its parts -> that part."""
-    join = node.inputs[0].produced_by(*_JOIN_OPS)
-    taken = join and slicing(node)
-    if not join or not taken or (axis := _axis(join)) is None or cut_axes(taken, join.output.shape) != [axis]:
+    taken, axis = slicing(node), _axis(join)
+    if taken is None or axis is None or cut_axes(taken, join.output.shape) != [axis]:
         return None
     begin, size, stride = taken.axes[axis]
-    part = _part_at(join, begin, size, patch) if stride == 1 else None
-    return replace_reshaped(node.output, part, patch) if part else None
+    return _part_as(node.output, join, begin, size, patch) if stride == 1 else None
 
 
-@rule("Gather", "GatherV2", math=Math.EXACT)
-def gather_joined_parts(node: Node, patch: Patch) -> Patch | None:
+@rule(op("Gather", "GatherV2")(op(*_JOIN_OPS)(...).named("join"), array.index, ...), math=Math.EXACT)
+def gather_joined_parts(patch: Patch, node: Node, join: Node, index: Array) -> Value | None:
     """Gather of one index from a Concat or Pack, where that is one of its parts -> that part."""
-    join, indices = node.inputs[0].produced_by(*_JOIN_OPS), node.inputs[1].ints
-    if join is None or indices is None or len(indices) != 1 or gather_axis(node) != _axis(join):
-        return None
-    part = _part_at(join, indices[0], 1, patch)
-    return replace_reshaped(node.output, part, patch) if part else None
+    is_one_part = index.size == 1 and gather_axis(node) == _axis(join)
+    return _part_as(node.output, join, index.item(), 1, patch) if is_one_part else None
 
 
 def gather_axis(gather: Node) -> int | None:
@@ -248,7 +239,7 @@ def cancel_joins(node: Node, patch: Patch) -> Patch | None:
         size = 1 if node.op == "Unpack" else value.shape[axis]
         if size is None:
             break
-        if value.uses and (part := _part_at(join, position, size, patch)):
-            replace_reshaped(value, part, patch)
+        if value.uses and (part := _part_as(value, join, position, size, patch)):
+            patch.replace(value, part)
         position += size
     return patch if patch.replacements and ops_saved(patch) >= 0 else None

@@ -7,10 +7,14 @@ import operator
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.rewrite.operands import COMMON_NUMBERS, allows_for, either_order, filling, keeps_shape, scalar_beside, sole
-from tftrim.rewrite.results import forward
+from tftrim.rewrite.operands import COMMON_NUMBERS, allows_for, filling, keeps_shape
+from tftrim.rewrite.pattern import op, scalar, var
+from tftrim.rewrite.results import forward, with_input
+
+a, b, p = var.a, var.b, var.p
 
 _SELECT_OPS = ("Select", "SelectV2")
+_FLAG = op.Cast(p.typed([dtypes.bool_])).typed(COMMON_NUMBERS) | p.typed([dtypes.bool_])
 _OPPOSITES = {
     "Equal": "NotEqual",
     "NotEqual": "Equal",
@@ -29,64 +33,43 @@ _COMPARISONS = {
 }
 
 
-@rule("LogicalNot", math=Math.EXACT)
-def negate_comparisons(node: Node, patch: Patch) -> Patch | None:
+@rule(op.LogicalNot(op(*_OPPOSITES)(...).sole.named("test")), math=Math.EXACT)
+def negate_comparisons(patch: Patch, test: Node) -> Value | None:
     """not (a == b) -> a != b, and not (a < b) -> a >= b. Ordering floats needs fast math, since NaN fails both."""
-    test = sole(node.inputs[0], *_OPPOSITES)
-    if test is None or test.attr("incompatible_shape_error") is False:
-        return None
-    if test.op not in ("Equal", "NotEqual") and not allows_for(test.inputs[0], Math.FAST, patch):
-        return None
-    return patch.replace(node, patch.op(_OPPOSITES[test.op], *test.inputs))
+    is_allowed = test.op in ("Equal", "NotEqual") or allows_for(test.inputs[0], Math.FAST, patch)
+    is_strict = test.attr("incompatible_shape_error") is not False
+    return patch.op(_OPPOSITES[test.op], *test.inputs) if is_allowed and is_strict else None
 
 
-@rule("LogicalAnd", "LogicalOr", math=Math.EXACT)
-def merge_negations(node: Node, patch: Patch) -> Patch | None:
+@rule(op("LogicalAnd", "LogicalOr")(op.LogicalNot(a).sole, op.LogicalNot(b).sole), math=Math.EXACT)
+def merge_negations(patch: Patch, node: Node, a: Value, b: Value) -> Value:
     """(not a) and (not b) -> not (a or b), and the other way round."""
-    a, b = (sole(value, "LogicalNot") for value in node.inputs)
-    if a is None or b is None:
-        return None
-    dual = patch.op("LogicalOr" if node.op == "LogicalAnd" else "LogicalAnd", a.inputs[0], b.inputs[0])
-    return patch.replace(node, patch.op("LogicalNot", dual))
+    return patch.op("LogicalNot", patch.op("LogicalOr" if node.op == "LogicalAnd" else "LogicalAnd", a, b))
 
 
-@rule(*_COMPARISONS, math=Math.EXACT)
-def drop_tests_of_flags(node: Node, patch: Patch) -> Patch | None:
+@rule(op(*_COMPARISONS)(_FLAG, scalar.right) | op(*_COMPARISONS)(scalar.left, _FLAG), math=Math.EXACT)
+def drop_tests_of_flags(patch: Patch, node: Node, p: Value, left: float | None, right: float) -> Patch | Value | None:
     """A comparison of a boolean, or of its Cast, with a constant -> the boolean or its negation."""
-    for index, (x, constant) in enumerate(either_order(node)):
-        flag = _flag_behind(x)
-        if flag is None or (number := scalar_beside(constant, x)) is None:
-            continue
-        compare = _COMPARISONS[node.op]
-        if_false, if_true = (compare(number, bit) if index else compare(bit, number) for bit in (0, 1))
-        if if_false != if_true:
-            return forward(node, flag, patch) if if_true else patch.replace(node, patch.op("LogicalNot", flag))
-    return None
-
-
-def _flag_behind(value: Value) -> Value | None:
-    cast = value.produced_by("Cast") if value.dtype in COMMON_NUMBERS else None
-    source = cast.inputs[0] if cast else value
-    return source if source.dtype is dtypes.bool_ else None
-
-
-@rule(*_SELECT_OPS, math=Math.EXACT)
-def drop_decided_selects(node: Node, patch: Patch) -> Patch | None:
-    """Select with a constant condition, or between equal choices -> the choice."""
-    condition, then, otherwise = node.inputs
-    decision = True if then is otherwise else filling(condition)
-    if decision is None:
+    compare = _COMPARISONS[node.op]
+    if_false, if_true = (compare(bit, right) if left is None else compare(left, bit) for bit in (0, 1))
+    if if_false == if_true:
         return None
-    choice = then if decision else otherwise
-    return forward(node, choice, patch) if node.op == "Select" or keeps_shape(choice, *node.inputs) else None
+    return forward(node, p, patch) if if_true else patch.op("LogicalNot", p)
 
 
-@rule(*_SELECT_OPS, math=Math.EXACT)
-def swap_negated_selects(node: Node, patch: Patch) -> Patch | None:
+@rule(op(*_SELECT_OPS)(p, a, b), math=Math.EXACT)
+def drop_decided_selects(patch: Patch, node: Node, p: Value, a: Value, b: Value) -> Patch | None:
+    """Select with a constant condition, or between equal choices -> the choice."""
+    decision = True if a is b else filling(p)
+    choice = a if decision else b
+    is_decided = decision is not None and (node.op == "Select" or keeps_shape(choice, p, a, b))
+    return forward(node, choice, patch) if is_decided else None
+
+
+@rule(op(*_SELECT_OPS)(op.LogicalNot(p), a, b), math=Math.EXACT)
+def swap_negated_selects(patch: Patch, node: Node, p: Value, a: Value, b: Value) -> Value:
     """Select(not p, a, b) -> Select(p, b, a)."""
-    condition, then, otherwise = node.inputs
-    negation = condition.produced_by("LogicalNot")
-    return patch.replace(node, patch.like(node, negation.inputs[0], otherwise, then)) if negation else None
+    return patch.like(node, p, b, a)
 
 
 @rule(*_SELECT_OPS, math=Math.EXACT)
@@ -97,18 +80,11 @@ def drop_nested_selects(node: Node, patch: Patch) -> Patch | None:
         if inner is None or inner.inputs[0] is not node.inputs[0]:
             continue
         if node.op == "Select" or keeps_shape(inner.inputs[index], inner.inputs[3 - index]):
-            operands = list(node.inputs)
-            operands[index] = inner.inputs[index]
-            return patch.replace(node, patch.like(node, *operands))
+            return patch.replace(node, with_input(node, index, inner.inputs[index], patch))
     return None
 
 
-@rule(*_SELECT_OPS, math=Math.EXACT)
-def cast_instead_of_selecting(node: Node, patch: Patch) -> Patch | None:
+@rule(op(*_SELECT_OPS)(p, 1, 0).typed((*COMMON_NUMBERS, dtypes.bool_)), math=Math.EXACT, floats=Math.SAFE)
+def cast_instead_of_selecting(patch: Patch, node: Node, p: Value) -> Value:
     """Select(p, 1, 0) -> Cast(p). Floats need safe math."""
-    condition, then, otherwise = node.inputs
-    if node.output.dtype not in (*COMMON_NUMBERS, dtypes.bool_) or not allows_for(then, Math.SAFE, patch):
-        return None
-    if scalar_beside(then, condition) != 1 or scalar_beside(otherwise, condition) != 0:
-        return None
-    return patch.replace(node, patch.op("Cast", condition, DstT=node.output.dtype))
+    return patch.op("Cast", p, DstT=node.output.dtype)

@@ -8,8 +8,10 @@ from tftrim.core.tensors import LARGE_BYTES, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
 from tftrim.rewrite.cost import ops_saved
+from tftrim.rewrite.pattern import op, scalar, var
 from tftrim.rewrite.sizes import SizeBuilder
 
+_SHIFTED = var.x + scalar.shift
 _MAX_FORGET_BIAS = 16
 """A far larger shift would round the bias away."""
 
@@ -31,37 +33,30 @@ def fill_without_model(node: Node, patch: Patch) -> Patch | None:
     return patch if ops_saved(patch.replace(node, filled)) > 0 else None
 
 
-@rule("Split", math=Math.SAFE)
-def fold_gate_shifts(node: Node, patch: Patch) -> Patch | None:
+@rule(op.Split(var.axis, op.BiasAdd(var.x, var.b, data_format="NHWC").sole.named("biased")), math=Math.SAFE)
+def fold_gate_shifts(patch: Patch, node: Node, axis: Value, biased: Node, x: Value, b: Value) -> Patch | None:
     """A constant added to one part of a Split of a BiasAdd, such as an LSTM's forget bias -> part of the bias."""
-    axis, whole = node.inputs
-    biased, rank = whole.produced_by("BiasAdd"), whole.shape.rank
-    if biased is None or rank is None or axis.ints not in ((-1,), (rank - 1,)) or not whole.has_one_use:
-        return None
-    bias = biased.inputs[1].tensor
-    if bias is None or not bias.dtype.is_float or bias.dtype.itemsize < 4 or biased.attr("data_format") != "NHWC":
+    rank, bias = biased.output.shape.rank, b.tensor
+    if rank is None or axis.ints not in ((-1,), (rank - 1,)) or x.dtype not in (dtypes.float32, dtypes.float64):
         return None
     shifts = {part.port: shift for part in node.outputs if (shift := _shift_of(part)) is not None}
-    if not shifts or bias.size % len(node.outputs) or bias.nbytes > 4 * LARGE_BYTES:
+    if not shifts or bias is None or bias.size % len(node.outputs) or bias.nbytes > 4 * LARGE_BYTES:
         return None
     rows = np.array(bias.array()).reshape(len(node.outputs), -1)
     for port, shift in shifts.items():
         rows[port] += shift
-    shifted = patch.like(biased, biased.inputs[0], patch.const(rows.reshape(-1), bias.dtype))
-    parts = patch.like(node, axis, shifted).node.outputs
-    for old, new in zip(node.outputs, parts):
+    shifted = patch.like(biased, x, patch.const(rows.reshape(-1), bias.dtype))
+    for old, new in zip(node.outputs, patch.like(node, axis, shifted).node.outputs):
         patch.replace(old.consumers[0].output if old.port in shifts else old, new)
     return patch
 
 
 def _shift_of(part: Value) -> float | None:
     """The scalar that the part's only user adds to it."""
-    user = part.consumers[0] if part.has_one_use else None
-    if user is None or user.op not in ("Add", "AddV2") or not user.operator.is_understood:
-        return None
-    other = user.inputs[user.inputs[0] is part]
-    is_modest = other.shape.rank == 0 and other.uniform is not None and abs(other.uniform) <= _MAX_FORGET_BIAS
-    return float(other.uniform) if is_modest else None
+    sums = (
+        [found for total in part.consumers[0].outputs for found in _SHIFTED.matches(total)] if part.has_one_use else []
+    )
+    return next((float(each.shift) for each in sums if each.x is part and abs(each.shift) <= _MAX_FORGET_BIAS), None)
 
 
 @rule("TensorListStack", math=Math.EXACT)

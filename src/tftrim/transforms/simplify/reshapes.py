@@ -8,11 +8,12 @@ from tftrim.core.dims import equal, less
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
 from tftrim.rewrite.cost import ops_saved
-from tftrim.rewrite.operands import POINTWISE_OPS, RESHAPING_OPS, either_order, sole
+from tftrim.rewrite.operands import RESHAPING_OPS, sole
+from tftrim.rewrite.pattern import ANY, op, var
 from tftrim.rewrite.results import reshaped
 from tftrim.rewrite.sizes import SizeBuilder
+from tftrim.semantics import is_elementwise
 
-_SCALING_OPS = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum")
 _MAX_OPS_BETWEEN = 8
 _MAX_TARGET_USES = 64
 
@@ -30,26 +31,24 @@ def merge_reshapes(node: Node, patch: Patch) -> Patch | None:
     between: list[tuple[Node, Value]] = []
     value = node.inputs[0]
     while not (first := value.produced_by(*RESHAPING_OPS)):
-        operand = _only_operand(value)
-        if operand is None or len(between) == _MAX_OPS_BETWEEN:
+        if len(between) == _MAX_OPS_BETWEEN or not (operand := _only_operand(value)):
             return None
         between.append((value.node, operand))
         value = operand
     if between and not value.has_one_use:
         return None
     moved = first.inputs[0]
-    for step, operand in reversed(between):
-        moved = patch.like(step, *[moved if each is operand else each for each in step.inputs])
+    for model, operand in reversed(between):
+        moved = patch.like(model, *[moved if each is operand else each for each in model.inputs])
     new = _ending_like(node, first, moved, patch)
     return None if new is None else patch.replace(node, new)
 
 
 def _only_operand(value: Value) -> Value | None:
-    """The input of an elementwise op that nothing else uses, and whose other operand, if any, is a scalar."""
-    node = sole(value, *POINTWISE_OPS, *_SCALING_OPS)
-    if node is None or len(node.inputs) == 1:
-        return node.inputs[0] if node else None
-    return next((x for x, other in either_order(node) if other.shape.rank == 0), None)
+    """The input of an elementwise op that nothing else uses, and whose other operands, if any, are scalars."""
+    node = sole(value)
+    tensors = {each for each in node.inputs if each.shape.rank != 0} if node and is_elementwise(node) else None
+    return None if tensors is None or len(tensors) > 1 else next(iter(tensors), value.node.inputs[0])
 
 
 def _ending_like(last: Node, first: Node, x: Value, patch: Patch) -> Value | None:
@@ -70,14 +69,13 @@ def _ignores_empty_axes(target: Value) -> bool:
     return sizes is not None and any(all(equal(size, special) is False for size in sizes) for special in (-1, 0))
 
 
-@rule("Reshape", math=Math.EXACT)
-def spell_out_shared_targets(node: Node, patch: Patch) -> Patch | None:
+@rule(op.Reshape(op.Reshape(var.x, ANY).sole, ANY), math=Math.EXACT)
+def spell_out_shared_targets(patch: Patch, node: Node, x: Value) -> Patch | None:
     """Two Reshapes that a -1 keeps apart -> one to a target without it, where enough pairs share that target."""
-    first, shape = sole(node.inputs[0], "Reshape"), node.output.shape
-    target = first and SizeBuilder(patch, node).reshape_target(shape)
-    if first is None or target is None:
+    shape = node.output.shape
+    if (target := SizeBuilder(patch, node).reshape_target(shape)) is None:
         return None
-    patch.replace(node, patch.like(node, first.inputs[0], target))
+    patch.replace(node, patch.like(node, x, target))
     others = [user for user, _ in islice(node.inputs[1].uses, _MAX_TARGET_USES) if user is not node]
     pairs = sum(u.op == "Reshape" and u.output.shape == shape and bool(sole(u.inputs[0], "Reshape")) for u in others)
     return patch if ops_saved(patch) + pairs > 0 else None

@@ -5,10 +5,15 @@ from __future__ import annotations
 from tftrim.core.dims import Dim, Shape, ShapeError, equal, maximum
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.rewrite.operands import is_replaceable, sole
-from tftrim.rewrite.results import replace_reshaped
+from tftrim.rewrite.operands import (
+    is_replaceable,
+)
+from tftrim.rewrite.pattern import op, var
+from tftrim.rewrite.results import reshaped
 from tftrim.semantics import OpView
 from tftrim.semantics.slicing import AxisSlice, Slicing, slicing_of
+
+x = var.x
 
 SLICE_OPS = ("Slice", "StridedSlice")
 
@@ -29,25 +34,19 @@ def _is_whole(part: AxisSlice, dim: Dim | None) -> bool:
     return bool(equal(part.size, dim)) and (part.stride == 1 or dim == 1)
 
 
-@rule(*SLICE_OPS, math=Math.EXACT)
-def drop_whole_slices(node: Node, patch: Patch) -> Patch | None:
+@rule(op(*SLICE_OPS)(x, ...), math=Math.EXACT)
+def drop_whole_slices(patch: Patch, node: Node, x: Value) -> Value | None:
     """A slice that takes every element -> its input, reshaped if axes of size 1 come or go."""
-    x = node.inputs[0]
-    if x.shape.dims is None or not equal(x.shape.size, node.output.shape.size):
-        return None
-    taken = slicing(node)
-    return None if taken is None or cut_axes(taken, x.shape) else replace_reshaped(node.output, x, patch)
+    taken = slicing(node) if x.shape.dims is not None and equal(x.shape.size, node.output.shape.size) else None
+    return None if taken is None or cut_axes(taken, x.shape) else reshaped(x, node.output.shape, patch)
 
 
-@rule(*SLICE_OPS, math=Math.EXACT)
-def merge_slices(node: Node, patch: Patch) -> Patch | None:
+@rule(op(*SLICE_OPS)(op(*SLICE_OPS)(x, ...).sole.named("inner"), ...), math=Math.EXACT)
+def merge_slices(patch: Patch, node: Node, inner: Node, x: Value) -> Value | None:
     """A slice of a slice -> one StridedSlice."""
-    inner = sole(node.inputs[0], *SLICE_OPS)
-    if inner is None or (first := slicing(inner)) is None or (second := slicing(node)) is None:
-        return None
-    both = _composed(first, second) if len(first.layout) == len(second.axes) else None
-    new = both and _strided_slice(inner.inputs[0], both, patch)
-    return patch.replace(node, new) if new else None
+    first, second = slicing(inner), slicing(node)
+    both = _composed(first, second) if first and second and len(first.layout) == len(second.axes) else None
+    return _strided_slice(x, both, patch) if both else None
 
 
 def _composed(first: Slicing, second: Slicing) -> Slicing | None:

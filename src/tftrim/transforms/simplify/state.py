@@ -5,25 +5,17 @@ from __future__ import annotations
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
+from tftrim.rewrite.pattern import ANY, op, var
 
 _PUSHES = ("StackPush", "StackPushV2")
 _CARRIERS = ("Identity", "Enter", "RefEnter", "Switch", "RefSwitch")
 
 
-def _fixed_size(query: Node) -> Value | None:
-    """The size that a TensorArraySizeV3 must report. A size of 0 would trip static checks of later nodes."""
-    array = query.inputs[0].produced_by("TensorArrayV3") if query.operator.is_understood else None
-    if array is None or array.attr("dynamic_size"):
-        return None
-    size = array.inputs[0]
-    return size if size.dtype is dtypes.int32 and size.shape.rank == 0 and size.ints != (0,) else None
-
-
-@rule("TensorArraySizeV3", math=Math.EXACT, impure=True)
-def fold_array_sizes(node: Node, patch: Patch) -> Patch | None:
+@rule(op.TensorArraySizeV3(op.TensorArrayV3(var.size, dynamic_size=False), ANY), math=Math.EXACT, impure=True)
+def fold_array_sizes(patch: Patch, node: Node, size: Value) -> Patch | None:
     """The size of a TensorArray that cannot grow -> the size it was made with."""
-    size = _fixed_size(node)
-    if size is None or not node.has_data_users:
+    # A size of 0 would trip static checks of later nodes.
+    if size.dtype is not dtypes.int32 or size.shape.rank != 0 or size.ints == (0,) or not node.has_data_users:
         return None
     return patch.replace(node, size if size.tensor is None else patch.const(size.tensor)).waive(node)
 

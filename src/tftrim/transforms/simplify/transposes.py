@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.rewrite.operands import is_complex, is_large, normal_axes, sole
-from tftrim.rewrite.results import replace_reshaped
+from tftrim.rewrite.operands import (
+    is_complex,
+    is_large,
+    normal_axes,
+    sole,
+)
+from tftrim.rewrite.pattern import ANY, op, var
+from tftrim.rewrite.results import reshaped, with_input
 from tftrim.semantics.contractions import BATCH_MATMUL_OPS, ELLIPSIS, Equation, parse_equation
 from tftrim.semantics.reductions import REDUCTION_OPS
 from tftrim.transforms.simplify.reductions import reduced_axes
 
-_TRANSPOSE_OPS = ("Transpose", "ConjugateTranspose")
+x = var.x
+
+_TRANSPOSE = op("Transpose", "ConjugateTranspose")
+_MOVED = _TRANSPOSE(x, ANY).named("move")
 _MATMUL_FLAGS = {"MatMul": ("transpose_a", "transpose_b"), **dict.fromkeys(BATCH_MATMUL_OPS, ("adj_x", "adj_y"))}
 
 
@@ -29,42 +36,32 @@ def _conjugates(transpose: Node) -> bool:
     return transpose.op == "ConjugateTranspose" and is_complex(transpose.output)
 
 
-def _transposed(x: Value, order: Sequence[int], patch: Patch, *, conjugate: bool) -> Value:
-    return patch.op("ConjugateTranspose" if conjugate else "Transpose", x, patch.const(list(order)))
-
-
-@rule(*_TRANSPOSE_OPS, math=Math.EXACT)
-def drop_idle_transposes(node: Node, patch: Patch) -> Patch | None:
+@rule(_TRANSPOSE(x, ANY), math=Math.EXACT)
+def drop_idle_transposes(patch: Patch, node: Node, x: Value) -> Value | None:
     """A Transpose that moves no axis, or only axes of size 1 -> its input, or a Reshape."""
-    x, order = node.inputs[0], permutation(node)
-    if order is None:
+    if (order := permutation(node)) is None:
         return None
     if order == sorted(order):
-        return patch.replace(node, patch.op("Conj", x) if _conjugates(node) else x)
+        return patch.op("Conj", x) if _conjugates(node) else x
     moved = [axis for axis in order if x.shape[axis] != 1]
-    return replace_reshaped(node.output, x, patch) if moved == sorted(moved) and not _conjugates(node) else None
+    return reshaped(x, node.output.shape, patch) if moved == sorted(moved) and not _conjugates(node) else None
 
 
-@rule(*_TRANSPOSE_OPS, math=Math.EXACT)
-def merge_transposes(node: Node, patch: Patch) -> Patch | None:
+@rule(_TRANSPOSE(_MOVED, ANY), math=Math.EXACT)
+def merge_transposes(patch: Patch, node: Node, move: Node, x: Value) -> Value | None:
     """Transpose(Transpose(x, p), q) -> Transpose(x, p[q])."""
-    inner = node.inputs[0].produced_by(*_TRANSPOSE_OPS)
-    p, q = permutation(inner), permutation(node)
-    if inner is None or p is None or q is None or len(p) != len(q):
+    p, q = permutation(move), permutation(node)
+    if p is None or q is None or len(p) != len(q):
         return None
-    conjugate = _conjugates(inner) != _conjugates(node)
-    return patch.replace(node, _transposed(inner.inputs[0], [p[axis] for axis in q], patch, conjugate=conjugate))
+    conjugates = _conjugates(move) != _conjugates(node)
+    return patch.op("ConjugateTranspose" if conjugates else "Transpose", x, patch.const([p[axis] for axis in q]))
 
 
-@rule("Conj", *_TRANSPOSE_OPS, math=Math.EXACT)
-def use_conjugate_transpose(node: Node, patch: Patch) -> Patch | None:
+@rule(op.Conj(_MOVED.sole) | _TRANSPOSE(op.Conj(x).sole, ANY).named("move"), math=Math.EXACT)
+def use_conjugate_transpose(patch: Patch, move: Node, x: Value) -> Value | None:
     """Conj and Transpose, in either order -> ConjugateTranspose."""
-    inner = sole(node.inputs[0], *(_TRANSPOSE_OPS if node.op == "Conj" else ("Conj",)))
-    if inner is None or not is_complex(node.output):
-        return None
-    transpose = inner if node.op == "Conj" else node
-    op = "Transpose" if _conjugates(transpose) else "ConjugateTranspose"
-    return patch.replace(node, patch.op(op, inner.inputs[0], transpose.inputs[1]))
+    name = "Transpose" if _conjugates(move) else "ConjugateTranspose"
+    return patch.op(name, x, move.inputs[1]) if is_complex(x) else None
 
 
 def _is_a_flag_of(product: Node, transpose: Node) -> bool:
@@ -75,29 +72,21 @@ def _is_a_flag_of(product: Node, transpose: Node) -> bool:
     return _conjugates(transpose) == (product.op != "MatMul" and is_complex(transpose.output))
 
 
-@rule(*_MATMUL_FLAGS, math=Math.SAFE)
-def transpose_by_flags(node: Node, patch: Patch) -> Patch | None:
+@rule(op(*_MATMUL_FLAGS)(_MOVED, ANY) | op(*_MATMUL_FLAGS)(var.first, _MOVED), math=Math.SAFE)
+def transpose_by_flags(patch: Patch, node: Node, move: Node, x: Value, first: Value | None) -> Value | None:
     """A Transpose of the last two axes before a matrix product -> the product's flag."""
-    for index, flag in enumerate(_MATMUL_FLAGS[node.op]):
-        transpose = node.inputs[index].produced_by(*_TRANSPOSE_OPS)
-        if transpose is not None and _is_a_flag_of(node, transpose):
-            operands = list(node.inputs)
-            operands[index] = transpose.inputs[0]
-            return patch.replace(node, patch.like(node, *operands, **{flag: not node.attr(flag)}))
-    return None
+    flag = _MATMUL_FLAGS[node.op][index := int(first is not None)]
+    return with_input(node, index, x, patch, **{flag: not node.attr(flag)}) if _is_a_flag_of(node, move) else None
 
 
-@rule(*_TRANSPOSE_OPS, math=Math.SAFE)
-def swap_transposed_products(node: Node, patch: Patch) -> Patch | None:
+@rule(_TRANSPOSE(op(*_MATMUL_FLAGS)(var.a, var.b).sole.named("product"), ANY), math=Math.SAFE)
+def swap_transposed_products(patch: Patch, node: Node, product: Node, a: Value, b: Value) -> Value | None:
     """Transpose(MatMul(a, b)) -> the product of b and a with both flags flipped, if no large operand gains one."""
-    product = sole(node.inputs[0], *_MATMUL_FLAGS)
-    if product is None or not _is_a_flag_of(product, node) or product.inputs[0].dtype is not product.inputs[1].dtype:
-        return None
     first, second = _MATMUL_FLAGS[product.op]
-    if any(is_large(operand) and not product.attr(flag) for operand, flag in zip(product.inputs, (first, second))):
+    if (is_large(a) and not product.attr(first)) or (is_large(b) and not product.attr(second)):
         return None  # reading it transposed takes longer than the Transpose
     flags = {first: not product.attr(second), second: not product.attr(first)}
-    return patch.replace(node, patch.like(product, *reversed(product.inputs), **flags))
+    return patch.like(product, b, a, **flags) if _is_a_flag_of(product, node) and a.dtype is b.dtype else None
 
 
 def _spelled(equation: Equation) -> str:
@@ -115,37 +104,31 @@ def transpose_einsum_operands(node: Node, patch: Patch) -> Patch | None:
         order = permutation(transpose)
         if transpose is None or order is None or ELLIPSIS in labels or len(order) != len(labels):
             continue
-        operands, terms = list(node.inputs), list(equation.inputs)
-        operands[index] = transpose.inputs[0]
+        terms = list(equation.inputs)
         terms[index] = "".join(label for _, label in sorted(zip(order, labels)))
-        return patch.replace(
-            node, patch.like(node, *operands, equation=_spelled(equation._replace(inputs=tuple(terms))))
-        )
+        reordered = _spelled(equation._replace(inputs=tuple(terms)))
+        return patch.replace(node, with_input(node, index, transpose.inputs[0], patch, equation=reordered))
     return None
 
 
-@rule("Transpose", math=Math.SAFE)
-def transpose_einsum_results(node: Node, patch: Patch) -> Patch | None:
+@rule(op.Transpose(op.Einsum(...).sole.named("einsum"), ANY), math=Math.SAFE)
+def transpose_einsum_results(patch: Patch, node: Node, einsum: Node) -> Value | None:
     """A Transpose after an Einsum -> the order of the result's labels."""
-    einsum, order = sole(node.inputs[0], "Einsum"), permutation(node)
-    equation = einsum and parse_equation(einsum.attr("equation"))
-    if not einsum or not equation or order is None or ELLIPSIS in equation.output or len(order) != len(equation.output):
+    equation, order = parse_equation(einsum.attr("equation")), permutation(node)
+    if equation is None or order is None or ELLIPSIS in equation.output or len(order) != len(equation.output):
         return None
     if is_large(node.output) and order != [*order[:-1], len(order) - 1]:
         return None  # with oneDNN, a Transpose moves the last axis faster than the Einsum would
     reordered = equation._replace(output="".join(equation.output[axis] for axis in order))
-    return patch.replace(node, patch.like(einsum, *einsum.inputs, equation=_spelled(reordered)))
+    return patch.like(einsum, *einsum.inputs, equation=_spelled(reordered))
 
 
-@rule(*REDUCTION_OPS, math=Math.SAFE)
-def reduce_without_transposing(node: Node, patch: Patch) -> Patch | None:
+@rule(op(*REDUCTION_OPS)(op.Transpose(x, ANY).named("transpose"), ANY, keep_dims=False), math=Math.SAFE)
+def reduce_without_transposing(patch: Patch, node: Node, transpose: Node, x: Value) -> Value | None:
     """A Transpose that only moves the axes of the reduction after it -> that reduction, over the original axes."""
-    transpose = node.inputs[0].produced_by("Transpose")
-    order = permutation(transpose)
-    if transpose is None or order is None or (axes := reduced_axes(node)) is None or node.attr("keep_dims"):
+    order, axes = permutation(transpose), reduced_axes(node)
+    if order is None or axes is None:
         return None
     reduced = [source for axis, source in enumerate(order) if axis in axes]
     kept = [source for source in order if source not in reduced]
-    if kept != sorted(kept) or reduced != sorted(reduced):
-        return None
-    return patch.replace(node, patch.like(node, transpose.inputs[0], patch.const(reduced)))
+    return patch.like(node, x, patch.const(reduced)) if kept == sorted(kept) and reduced == sorted(reduced) else None
