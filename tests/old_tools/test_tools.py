@@ -94,6 +94,18 @@ def test_initializers_run_before_freezing(invoke, trained):
     assert "no constant" in freeze(invoke, trained, "--initializer_nodes=shuffle", status=1)[0]
 
 
+def test_freezing_sees_what_the_init_op_assigns(invoke, tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        w, average = v1.Variable(1.0, name="w"), v1.Variable(5.0, name="average")
+        x = v1.placeholder("float32", name="x")
+        ends = {"x": x}, {"y": tf.multiply(w, x, "y")}
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, str(tmp_path / "in"), *ends, tf.group(w.assign(average * 2)))
+    out = tmp_path / "frozen.pb"
+    invoke("freeze_graph", f"--input_saved_model_dir={tmp_path}/in", "--output_node_names=y", f"--output_graph={out}")
+    assert oracle.run(read(out), ["y"], {"x": np.float32(3)})[0][0] == 30
+
+
 def test_what_cannot_be_frozen_is_refused(invoke, trained):
     assert "variable b cannot be a constant" in freeze(invoke, trained, output="count", status=1)[0]
     assert "--input_checkpoint" in freeze(invoke, trained, "--input_checkpoint=", status=2)[0]

@@ -12,6 +12,7 @@ from tftrim.api.model import Names, name_list
 from tftrim.rewrite import Math, Pipeline, Settings
 from tftrim.targets import Container, Target
 from tftrim.transforms.pipeline import all_steps
+from tftrim.transforms.quantize.storage import narrow_type
 
 if TYPE_CHECKING:
     from tftrim.runtime.inputs.feeds import FeedSource
@@ -69,7 +70,7 @@ class Request:
         flags = {"strip-asserts": self.strip_asserts, "strip-devices": self.strip_devices}
         enable = [*(name_list(self.enable) or ()), *(step for step, is_given in flags.items() if is_given)]
         steps = all_steps().select(math, skip=name_list(self.skip) or (), only=name_list(self.only), enable=enable)
-        target = Target.parse(self.target, notes)
+        target = Target.parse(self.target, notes)._replace(weights=narrow_type(self.weights))
         for name in (*(name_list(self.only) or ()), *enable):
             if reason := _why_idle(name, steps, math, target):
                 notes.append(f"{name} does not run, since {reason}")

@@ -17,7 +17,6 @@ from tftrim.ir.naming import settle_names
 from tftrim.ir.resources import VARIABLE_OPS, needed_resources
 from tftrim.rewrite import Job, Journal, Settings
 from tftrim.transforms.objects import optimize_exported_functions, within_functions
-from tftrim.transforms.quantize.storage import compress_weights, find_storage
 from tftrim.transforms.rounds import optimize_module
 from tftrim.validate import TOLERATED_CODES, conflict_problems, structural_problems
 
@@ -44,7 +43,6 @@ def simplify(package: Package, request: Request, settings: Settings, journal: Jo
     def refuse_conflicts(conflicts: Sequence[Conflict]) -> None:
         refuse_errors(conflict_problems(conflicts), warnings)
 
-    storage = None if request.weights is None else find_storage(request.weights)
     for module in package.modules:
         if package.keeps_objects:
             optimize_exported_functions(Job(module, within_functions(settings), journal))
@@ -52,11 +50,6 @@ def simplify(package: Package, request: Request, settings: Settings, journal: Jo
             optimize_module(Job(module, settings, journal), refuse_conflicts)
             settle_names(module.graph)
     _note_unsaved_variables(package)
-    if storage is not None:
-        with journal.phase("compression"):
-            count = sum(compress_weights(module, storage, journal) for module in package.modules)
-        effect = "the answers will change; --verify shows by how much" if count else "none was large and in range"
-        journal.say(f"stored {count} weight tensor(s) as {request.weights}: {effect}")
     package.notes += journal.take_notes()
 
 

@@ -24,6 +24,8 @@ class Function:
         self.source = source
         self.is_polymorphic = len(source.signature.attr) > 0
         """It has attrs of its own, hence a body for each binding of them, and is written back as it came."""
+        self.alias = ""
+        """The name by which a converter looks for it, or for a copy of it, in a SavedModel."""
         self._build = build
         self._bodies: dict[Attrs, Graph] = {}
         self._original: Function | None = None
@@ -47,7 +49,7 @@ class Function:
     def copy(self) -> Function:
         """Bodies that are not built yet cost nothing, and are copied when they are, before anything changes them."""
         twin = Function(self.name, self.source, self._build)
-        twin._original = self
+        twin._original, twin.alias = self, self.alias
         with _SHARING:
             twin._bodies = {bindings: body.copy() for bindings, body in self._bodies.items()}
             self._copies.append(weakref.ref(twin))
@@ -116,6 +118,11 @@ class Library:
                 pending += [inner for node in bodies[reference].nodes for inner in self.references(node)]
         return bodies
 
+    def writable_graphs(self, root: Graph) -> list[Graph]:
+        """The graph, and those bodies that it can run whose changes are written."""
+        bodies = self.reachable(root.nodes)
+        return [root, *(body for each, body in bodies.items() if not self.functions[each.name].is_polymorphic)]
+
     def fork(self, reference: FunctionRef) -> Function:
         """A new function with a copy of the body, which its one caller may then change."""
         original = self.functions[reference.name]
@@ -127,5 +134,6 @@ class Library:
         while (name := f"{original.name}_{count}") in self.functions:
             count += 1
         function = Function(name, source, lambda _: body)
+        function.alias = original.alias
         self.add(function)
         return function

@@ -30,6 +30,18 @@ class Signature(NamedTuple):
     """Nodes that are run for their effect."""
 
 
+class Endpoint(NamedTuple):
+    """A trace of a `tf.function` that Python callers reach as an attribute, and that does what a signature does."""
+
+    path: tuple[str, ...]
+    function_spec: bytes
+    trace: bytes
+    """Its SavedConcreteFunction, which has the structure of the arguments and results."""
+    inputs: tuple[str, ...]
+    """The signature's tensor for each of the flattened arguments."""
+    outputs: tuple[str, ...]
+
+
 class Module:
     def __init__(self, graph: Graph, library: Library, header: proto.GraphDef) -> None:
         self.graph = graph
@@ -48,6 +60,7 @@ class Module:
         """The shapes to which the user narrowed inputs, by tensor name."""
         self.assumed_shapes: dict[str, Shape] = {}
         """The shapes that rewriting takes inputs to have, by tensor name. They may leave declared sizes open."""
+        self.endpoints: tuple[Endpoint, ...] = ()
         self.exported_functions: list[str] = []
         """The functions that something outside the graph can call, which must work for any arguments."""
         self.given_rewrites: frozenset[tuple[object, Node]] = frozenset()
@@ -66,6 +79,7 @@ class Module:
         """A module that can be rewritten without changing this one. Tensors are shared."""
         twin = copy.copy(self)
         twin.graph, twin.library = self.graph.copy(), self.library.copy()
+        twin.signatures, twin.restorers = dict(self.signatures), dict(self.restorers)
         for copied, node in zip(twin.graph.nodes, self.graph.nodes):
             for value, original in zip(copied.outputs, node.outputs):
                 value.fact = original.fact

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
 READ_OPS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape"})
 ASSIGN_OPS = frozenset({"AssignVariableOp", "Assign"})
+TABLE_FILL_OPS = frozenset(
+    op + version
+    for op in ("InitializeTable", "InitializeTableFromTextFile", "LookupTableImport")
+    for version in ("", "V2")
+)
 
 _UPKEEP_PREFIXES = ("Assign", "Apply", "SparseApply", "Save", "Restore", "Sharded", "VarIsInit", "IsVariableInit")
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"

@@ -7,21 +7,18 @@ from collections.abc import Collection, Sequence
 from tftrim import formats
 from tftrim.core import proto
 from tftrim.core.errors import InputError, ModelError
-from tftrim.core.tensors import Tensor
+from tftrim.formats import Package
 from tftrim.formats.messages import read_as
 from tftrim.formats.paths import local_path
 from tftrim.formats.saved_model.restoring import trace_restore
-from tftrim.ir import Module, Node, ancestors
+from tftrim.ir import Graph, Module, Node, Signature
 from tftrim.ir.graph import clone
-from tftrim.ir.lookup import find_node, split_name
+from tftrim.ir.lookup import split_name
+from tftrim.ir.module import LOADING
 from tftrim.ir.resources import (
-    ASSIGN_OPS,
-    READ_OPS,
     VARIABLE_OPS,
     assignment,
     needed_resources,
-    resource_of,
-    takes_handle,
 )
 from tftrim.old_tools.draft import Draft, Outcome, refuse_overwriting
 from tftrim.rewrite import Job, Journal, Settings
@@ -51,7 +48,11 @@ def freeze_graph(
     module = package.modules[0]
     if saver:
         module.restorers = trace_restore(module, read_as(local_path(saver), proto.SaverDef), package.weights)
-    _run_initializers(module, initializers)
+    if package.is_saved_model and (loading := module.signatures.get(LOADING)):
+        _run_initializers(package, loading, outputs, "the model's init op")
+    if initializers:
+        steps = Signature({}, {}, tuple(split_name(name)[0] for name in initializers))
+        _run_initializers(package, steps, outputs, "--initializer_nodes")
     draft = Draft(package, (), outputs)
     draft.prune()
     _choose_variables(draft, allowed, denied)
@@ -88,38 +89,36 @@ def _refuse_unfrozen(module: Module) -> None:
             )
 
 
-def _run_initializers(module: Module, names: Sequence[str]) -> None:
-    """What these nodes assign to a variable replaces its saved value."""
-    graph, nodes = module.graph, module.graph.by_name()
-    steps = ancestors(find_node(nodes, split_name(name)[0]) for name in names)
-    writers = [node for node in steps if _writes_variable(node)]
-    for writer, tensor in zip(writers, _assigned_values(module, writers)):
-        variable = writer.inputs[0].node
-        if resource := resource_of(variable):
-            value = graph.make_const(variable.name, tensor).output
-            module.restorers[resource] = assignment(graph, clone(variable, variable.name), value)
-
-
-def _writes_variable(node: Node) -> bool:
-    takes_variable = bool(node.inputs) and node.inputs[0].node.op in VARIABLE_OPS and takes_handle(node, 0)
-    return takes_variable and node.op not in READ_OPS
-
-
-def _assigned_values(module: Module, writers: Sequence[Node]) -> list[Tensor]:
-    if not writers:
-        return []
-    names = [writer.inputs[-1].name for writer in writers]
+def _run_initializers(package: Package, steps: Signature, outputs: Sequence[str], subject: str) -> None:
+    """What these steps assign to a variable that the outputs need replaces its saved value."""
+    module = package.modules[0]
     twin = module.copy()
-    twin.restorers = {}  # a value that depends on a variable depends on the order of the assignments
-    twin.bind({"values": twin.make_signature((), names)})
+    twin.bind({"outputs": twin.make_signature((), outputs)})
+    wanted = needed_resources(twin)
+    twin.bind({LOADING: steps})
+    variables = {
+        resource: clone(places[0][1], places[0][1].name)
+        for resource, places in needed_resources(twin).items()
+        if resource.op in VARIABLE_OPS and resource in wanted
+    }
+    reads = [_add_read(twin.graph, wanted[resource][0][1]) for resource in variables]
+    twin.bind({LOADING: steps, "values": twin.make_signature((), reads)})
+    if package.weights is not None:
+        package.weights.verify([twin])
     optimize_module(Job(twin, Settings(all_steps().select()), Journal()))
-    tensors = []
-    for writer, name in zip(writers, names):
-        tensor = twin.result(name).tensor
-        if tensor is None or writer.op not in ASSIGN_OPS:
+    for (resource, variable), read in zip(variables.items(), reads):
+        tensor = twin.result(read).tensor
+        if tensor is not None:
+            value = module.graph.make_const(variable.name, tensor).output
+            module.restorers[resource] = assignment(module.graph, variable, value)
+        elif resource in module.restorers:
             raise ModelError(
-                f"--initializer_nodes runs {writer.op} node {writer.name}, which assigns no constant; "
+                f"{subject} gives variable {variable.name} a value that is no constant; "
                 "run it in TensorFlow and save a new checkpoint"
             )
-        tensors.append(tensor)
-    return tensors
+
+
+def _add_read(graph: Graph, variable: Node) -> str:
+    handle = graph.add(clone(variable, variable.name)) if variable not in graph else variable
+    op, attrs = ("ReadVariableOp", {"dtype": handle.attr("dtype")}) if handle.op == "VarHandleOp" else ("Identity", {})
+    return graph.add(graph.make(f"{handle.name}/value_to_freeze", op, [handle.output], **attrs)).name

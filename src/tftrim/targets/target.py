@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tftrim.core.errors import InputError
 from tftrim.core.ops import Operator
+from tftrim.core.tensors import DType
 from tftrim.targets.kernels import has_kernel
 from tftrim.targets.releases import Release, find_release
 
@@ -35,6 +36,8 @@ class Target(NamedTuple):
     release: Release | None = None
     container: Container | None = None
     """None while the model is simplified, since that gives the same form for every container."""
+    weights: DType | None = None
+    """The narrow type in which large weights are to be stored."""
 
     @classmethod
     def parse(cls, text: str | None, notes: list[str]) -> Target:

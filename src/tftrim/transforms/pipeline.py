@@ -18,6 +18,7 @@ from tftrim.transforms.lower import older_spellings, retarget, shields, unfused_
 from tftrim.transforms.lower.tfjs import executor as tfjs_executor
 from tftrim.transforms.lower.tfjs import lists as tfjs_lists
 from tftrim.transforms.lower.tfjs import ops as tfjs_ops
+from tftrim.transforms.quantize import storage, widening
 from tftrim.transforms.regions import layouts, rows
 from tftrim.transforms.simplify import (
     arithmetic,
@@ -44,14 +45,14 @@ from tftrim.transforms.simplify import (
     transposes,
     weights,
 )
-from tftrim.transforms.state import freeze
+from tftrim.transforms.state import freeze, initializers
 
 BUILT_IN = Pipeline.of(
     {
         # Passes over the whole graph.
         "placement": [placement],
         "inline": [inline],
-        "freeze": [freeze],
+        "freeze": [initializers, freeze],
         "dead-branches": [dead_branches],
         "functions": [functions],
         "branches": [branches],
@@ -95,6 +96,7 @@ BUILT_IN = Pipeline.of(
         # Lowerings that keep the runtime from changing an answer. They come after all that could undo them.
         "shields": [shields],
         # Fitting the whole model to its container and release.
+        "storage": [storage, widening],
         "checkpoint": [variables],
         "releases": [retarget],
     }

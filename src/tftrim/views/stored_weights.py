@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tftrim.core.tensors import DType, Tensor
-from tftrim.ir import Node, Value, ancestors
+from tftrim.ir import Graph, Node, Value, ancestors
 from tftrim.ir.graph import clone
 
 _MAX_SCALES = 2
+_LAST_OPS = frozenset({"Const", "Cast", "Dequantize", "Mul"})
 
 
 class Weight(NamedTuple):
@@ -21,6 +22,10 @@ class Weight(NamedTuple):
     @property
     def nbytes(self) -> int:
         return self.stored.size * self.dtype.itemsize
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.node.tensor is None
 
     @property
     def steps(self) -> list[Node]:
@@ -40,6 +45,12 @@ class Weight(NamedTuple):
         for node, copy in copies.items():
             copy.inputs = [copies[value.node].output for value in node.inputs]
         return copies[self.node].output
+
+
+def final_weights(graph: Graph) -> list[Weight]:
+    """The graph's weights, without those that are only a step on the way to another."""
+    found = {node: weight for node in graph.nodes if node.op in _LAST_OPS and (weight := weight_of(node))}
+    return [weight for node, weight in found.items() if not all(user in found for user, _ in node.output.uses)]
 
 
 def weight_of(node: Node) -> Weight | None:

@@ -156,6 +156,13 @@ def test_check_names_a_missing_checkpoint_or_tensor(model, tmp_path):
     assert "has no tensor other" in problem.message
 
 
+def test_check_reads_the_checksums(model):
+    assert not tftrim.check(model)
+    (shard,) = (model / "variables").glob("*.data-*")
+    shard.write_bytes(bytes(shard.stat().st_size))
+    assert "checksum" in tftrim.check(model)[0].message
+
+
 def test_a_forgotten_checkpoint_is_noted(model):
     with v1_session() as session:
         build()

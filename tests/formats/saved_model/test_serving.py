@@ -124,6 +124,19 @@ def test_tables_are_filled(kind, tmp_path):
         tftrim.optimize(original).save(tmp_path / "frozen.pb")
 
 
+@pytest.mark.parametrize("is_saved_again", [False, True])
+def test_anonymous_tables_keep_their_contents(is_saved_again, tmp_path):
+    mutable = filled(tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, -1, experimental_is_anonymous=True))
+    initializer = tf.lookup.KeyValueTensorInitializer(np.int64([3, 9]), np.int64([1, 2]))
+    static = tf.lookup.StaticHashTable(initializer, -1, experimental_is_anonymous=True)
+    signatures = {"serving_default": lambda ids: {"y": mutable.lookup(ids) + static.lookup(ids)}}
+    original = export(tmp_path / "in", signatures, IDS, mutable=mutable, static=static)
+    if is_saved_again:
+        loaded, original = tf.saved_model.load(str(original)), tmp_path / "second"
+        tf.saved_model.save(loaded, str(original), loaded.signatures)
+    assert_answers(optimized(original), LOOKUPS, [{"y": np.int64([92, -2, 31])}])
+
+
 def test_an_asset_of_tensorflow_1_is_found_after_a_move(tmp_path):
     with v1_session() as session:
         ids = v1.placeholder(tf.int64, [None])
@@ -230,6 +243,14 @@ def test_large_weights_lie_in_the_checkpoint(source, place, tmp_path):
         tf.saved_model.save(loaded, str(tmp_path / "saved again"), loaded.signatures["serving_default"])
         with session_loader(original) as call:
             assert_answers(tmp_path / "saved again", LOOKUPS, [call(*LOOKUPS[0])], loaders=[session_loader])
+
+
+@pytest.mark.parametrize(("dtype", "shapes"), [("int32", []), ("int64", [[ROWS, 2]])])
+def test_a_constant_stays_one_where_its_device_has_no_such_variable(dtype, shapes, tmp_path):
+    with v1_session() as session, tf.device("/GPU:0"):
+        y = tf.gather((LARGE * 99).astype(dtype), v1.placeholder(tf.int64, [None]), name="y")
+    tftrim.optimize(session.graph.as_graph_def(), outputs=y.name).save(f"{tmp_path}/out/")
+    assert saved_shapes(tmp_path / "out") == shapes
 
 
 def test_small_weights_leave_the_graph_when_there_are_too_many(tmp_path, monkeypatch):

@@ -7,8 +7,9 @@ import tftrim
 from support import oracle
 from support.graphs import function, graph
 from support.rewrites import op_types
-from support.saved_models import session_loader
+from support.saved_models import LOADERS, meta_graph, session_loader
 from tftrim.core import proto
+from tftrim.transforms.quantize import widening
 
 RNG = np.random.default_rng(0)
 W = RNG.normal(size=(64, 64)).astype("f") / 8
@@ -84,7 +85,7 @@ def test_each_channel_has_its_own_scale(text, shape, axes):
     weights = (RNG.uniform(-1, 1, shape) * sizes).astype("f")
     weights[..., 0] = 0
     model = proto.GraphDef.FromString(shrink(graph(INPUTS, text, w=weights), "int8").to_bytes())
-    [[restored]] = oracle.run(model, [node.name for node in model.node if node.op == "Mul"])
+    [[restored]] = oracle.run(model, [node.name for node in model.node if node.op == "Mul"][-1:])
     assert (np.abs(restored - weights) <= sizes / 250).all()
 
 
@@ -113,6 +114,56 @@ def test_a_saved_model_stays_small(tmp_path):
     assert sum(file.stat().st_size for file in (tmp_path / "second").rglob("*")) < 0.3 * model.ByteSize()
     with session_loader(tmp_path / "second") as call:
         oracle.assert_same(answer(small.to_bytes()), call("serving_default", FEED)["y"])
+
+
+def needed_ops(folder):
+    graph_def = meta_graph(folder).graph_def
+    return [node.op for node in oracle.v1.graph_util.extract_sub_graph(graph_def, ["y"]).node]
+
+
+@pytest.mark.parametrize("weights", ERRORS)
+def test_a_saved_model_widens_its_weights_as_it_loads(weights, tmp_path):
+    small = shrink(graph(INPUTS, "y = MatMul(x, w)", w=RNG.normal(size=(64, 2048)).astype("f")), weights)
+    small.save(f"{tmp_path}/out/")
+    assert sorted(needed_ops(tmp_path / "out")) == ["MatMul", "Placeholder", "ReadVariableOp", "VarHandleOp"]
+    expected = answer(small.to_bytes())
+    for loader in LOADERS:
+        with loader(tmp_path / "out") as call:
+            oracle.assert_same(expected, call("serving_default", FEED)["y"])
+    frozen = tftrim.optimize(tmp_path / "out")
+    assert ops(frozen) == ops(small)
+    oracle.assert_same(expected, answer(frozen.to_bytes()), exact=True)
+
+
+@pytest.mark.parametrize("weights", ERRORS)
+@pytest.mark.parametrize("ids", [np.int32(7), np.int32([[0, 2047], [5, 5]])], ids=["scalar", "matrix"])
+def test_an_embedding_is_gathered_before_it_is_widened(weights, ids):
+    sizes = 10 ** RNG.uniform(-1, 1, (2048, 1)) * 10 ** RNG.uniform(-1, 1, 64)
+    table = (RNG.uniform(-1, 1, sizes.shape) * sizes).astype("f")
+    small = shrink(graph("ids: i32", "y = GatherV2(w, ids, 0)", w=table), weights)
+    nodes = {node.name: node for node in proto.GraphDef.FromString(small.to_bytes()).node}
+    assert [nodes[node.input[0]].op for node in nodes.values() if node.op == "Cast"] == ["GatherV2"]
+    [[rows]] = oracle.run(small.to_bytes(), ["y"], {"ids": ids})
+    assert rows.shape == table[ids].shape
+    assert (np.abs(rows - table[ids]) < sizes[ids] / 100).all()
+    assert ops(shrink(small.to_bytes(), weights)) == ops(small)
+
+
+@pytest.mark.parametrize("spread", [np.logspace(0, 4, 64), np.r_[1e-3, np.ones(63)]], ids=["wide", "one input"])
+def test_int8_survives_a_normalization_that_was_folded_in(spread):
+    model = graph(
+        INPUTS, "y = MatMul(RealDiv(x, s), w)", s=spread.astype("f"), w=W * RNG.uniform(1, 99, 64).astype("f")
+    )
+    feed = {"x": FEED["x"] * spread.astype("f")}
+    [[expected]], [[got]] = (oracle.run(each, ["y"], feed) for each in (model, shrink(model, "int8").to_bytes()))
+    assert np.linalg.norm(got - expected) < 0.015 * np.linalg.norm(expected)
+
+
+def test_a_graph_def_is_told_what_widening_costs(monkeypatch):
+    model = graph(INPUTS, "y = MatMul(x, w)", w=RNG.normal(size=(64, 8192)).astype("f"))
+    assert not any("every request" in note for note in shrink(model, "float16").notes)
+    monkeypatch.setattr(widening, "_MAX_FOLDED_BYTES", 1 << 20)
+    assert any("every request widens 2 MiB" in note for note in shrink(model, "float16").notes)
 
 
 def test_verification_reports_the_error_without_failing():

@@ -15,7 +15,6 @@ _IDLE_OPS = frozenset({"NoOp", "Const", "Identity", "Placeholder", "PlaceholderW
 def serving_copy(module: Module) -> Module:
     """A copy for a writer to change, without the nodes, init op and asset paths that nothing needs."""
     twin = module.copy()
-    twin.signatures, twin.restorers = dict(module.signatures), dict(module.restorers)
     graph, nodes = twin.graph, twin.graph.by_name()
     loading = twin.signatures.get(LOADING)
     if loading and not _init_steps(twin):

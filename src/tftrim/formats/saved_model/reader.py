@@ -15,6 +15,7 @@ from tftrim.formats.package import Package
 from tftrim.formats.saved_model import layout
 from tftrim.formats.saved_model.restoring import match_names, trace_restore
 from tftrim.formats.saved_model.signatures import read_signature
+from tftrim.formats.saved_model.tables import name_anonymous_tables
 from tftrim.formats.saved_model.weights import Weights
 from tftrim.formats.wire import Cutouts
 from tftrim.ir import Module, Node, Signature
@@ -41,6 +42,7 @@ def read_meta_graphs(
         package.modules.append(module)
         if package.is_saved_model and meta_graph.HasField("object_graph_def"):
             package.objects = "intact"
+            name_anonymous_tables(module)
 
 
 def _with_tags(meta_graphs: Sequence[proto.MetaGraphDef], tags: Collection[str] | None) -> list[proto.MetaGraphDef]:
@@ -129,7 +131,7 @@ def attach_weights(package: Package, file: Path | None, given: Path | None) -> N
     advice = "there is no checkpoint beside it; name one with --checkpoint"
     if package.is_saved_model and file is not None:
         advice = f"{file.parent / layout.CHECKPOINT_PREFIX}.index is missing; copy the whole folder"
-    package.weights = weights = Weights(checkpoint, advice)
+    package.weights = weights = Weights(checkpoint, advice, is_read_whole=package.is_saved_model)
     for module in package.modules:
         _find_restorers(module, weights)
     if checkpoint is not None:

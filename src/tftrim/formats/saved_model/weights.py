@@ -15,15 +15,16 @@ from tftrim.ir.resources import needed_resources
 class Weights:
     """A fault counts only once its tensor is needed: checkpoints often lack the optimizer's variables.
 
-    `advice` tells how to supply the checkpoint if there is none.
+    `advice` tells how to supply the checkpoint if there is none. The loaders of a SavedModel read all of it.
     """
 
-    def __init__(self, checkpoint: Checkpoint | None, advice: str) -> None:
+    def __init__(self, checkpoint: Checkpoint | None, advice: str, *, is_read_whole: bool = False) -> None:
         self.checkpoint = checkpoint
         self.is_own = True
         """The checkpoint, if any, is the one in the SavedModel's folder."""
         self.faults: dict[Node, str] = {}
         self._advice = advice
+        self._is_read_whole = is_read_whole
         self._unverified: dict[Node, str] = {}
 
     def load(self, graph: Graph, key: str, shape_and_slice: str, dtype: DType) -> Value:
@@ -52,9 +53,17 @@ class Weights:
         self._unverified = {node: key for node, key in self._unverified.items() if node not in needed}
 
     def needed_faults(self, module: Module) -> list[str]:
-        """What `verify` would refuse, short of reading the tensors. A missing checkpoint is one fault."""
-        faults = self._faults_of(_needed_steps([module], everything=False)) if self.faults else []
-        return faults[:1] if self.checkpoint is None else faults
+        """All that a loader would refuse. A missing checkpoint is one fault."""
+        needed = _needed_steps([module], self._is_read_whole and self.checkpoint is not None)
+        faults = self._faults_of(needed)
+        if self.checkpoint is None:
+            return faults[:1]
+        for key in dict.fromkeys(self._unverified[node] for node in needed if node in self._unverified):
+            try:
+                self.checkpoint.verify([key])
+            except InputError as error:
+                faults.append(str(error))
+        return list(dict.fromkeys(faults))
 
     def refuse_faults(self, nodes: Iterable[Node]) -> None:
         if faults := self._faults_of(nodes):

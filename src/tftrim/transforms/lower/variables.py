@@ -20,14 +20,12 @@ from tftrim.rewrite import Job, Scope, Stage, graph_pass
 from tftrim.rewrite.prune import prune_functions, tidy
 from tftrim.targets import Container, Target
 from tftrim.transforms.control_flow.callers import Caller, find_callers
-from tftrim.views.stored_weights import Weight, weight_of
+from tftrim.views.stored_weights import Weight, final_weights, weight_of
 
 MIN_VARIABLE_BYTES = 256 << 10
 """A smaller weight stays a Const. The measurements behind this are in docs/benchmarks.md."""
 MAX_CONST_BYTES = 256 << 20
 """If the smaller weights together exceed this, the largest of them become variables too."""
-
-_CLUSTER_ATTRS = ("_xla_compile_id", "_tpu_replicate")
 
 Supply = Callable[[Weight], Value]
 """Gives a weight's value in one graph, outside all of its frames."""
@@ -40,9 +38,9 @@ def has_checkpoint(target: Target) -> bool:
 @graph_pass(Stage.FIT, when=has_checkpoint, required=True)
 def store_large_constants(scope: Scope) -> None:
     """In a SavedModel, a large constant -> a variable. One that is stored in fewer bits is widened once, at load."""
-    module = scope.job.module
-    graphs = [module.graph, *module.library.reachable(module.graph.nodes).values()]
-    store_in_variables(scope, _largest([weight for graph in graphs for weight in _weights(graph)]))
+    graphs = scope.library.writable_graphs(scope.graph)
+    weights = [weight for graph in graphs for weight in final_weights(graph) if _can_be_variable(scope, weight)]
+    store_in_variables(scope, _largest(weights))
 
 
 def store_in_variables(scope: Scope, nodes: Collection[Node]) -> None:
@@ -50,12 +48,6 @@ def store_in_variables(scope: Scope, nodes: Collection[Node]) -> None:
     if nodes:
         _Mover(scope, set(nodes)).move(scope.graph, _Variables(scope.job).read, 0)
         prune_functions(scope.job.module)
-
-
-def _weights(graph: Graph) -> list[Weight]:
-    """Without those that are only widened further."""
-    found = {node: weight for node in graph.nodes if (weight := weight_of(node)) and _can_be_variable(weight)}
-    return [weight for node, weight in found.items() if not all(user in found for user in node.output.consumers)]
 
 
 def _largest(weights: list[Weight]) -> list[Node]:
@@ -68,11 +60,17 @@ def _largest(weights: list[Weight]) -> list[Node]:
     return chosen
 
 
-def _can_be_variable(weight: Weight) -> bool:
-    dtype, stored = weight.dtype, weight.stored
+def _can_be_variable(scope: Scope, weight: Weight) -> bool:
+    node, dtype, stored = weight
     is_plain = dtype.is_float or dtype.is_integer or dtype.is_complex or dtype is dtypes.bool_
-    is_clustered = any(name in weight.node.attrs for name in _CLUSTER_ATTRS)
-    return is_plain and not is_clustered and stored.size > 1 and stored.stored_bytes == stored.nbytes
+    if not is_plain or node.operator.is_clustered or stored.size < 2 or stored.stored_bytes != stored.nbytes:
+        return False
+    return not node.device or scope.job.can_run(_handle(scope.graph, weight, node.name).operator, node.device)
+
+
+def _handle(graph: Graph, weight: Weight, name: str) -> Node:
+    attrs = {"shared_name": name, "dtype": weight.dtype, "shape": Shape(weight.stored.shape)}
+    return graph.make(f"{name}/variable", "VarHandleOp", (), weight.node.device, **attrs)
 
 
 class _Variables:
@@ -97,8 +95,7 @@ class _Variables:
         while name in self._names:
             name = f"{weight.node.name}_{len(self._names)}" if name == weight.node.name else f"{name}_"
         self._names.add(name)
-        attrs = {"shared_name": name, "dtype": weight.dtype, "shape": Shape(weight.stored.shape)}
-        variable = graph.add(graph.make(f"{name}/variable", "VarHandleOp", (), device, **attrs))
+        variable = graph.add(_handle(graph, weight, name))
         resource = resource_of(variable)
         assert resource is not None
         self._module.restorers[resource] = assignment(graph, clone(variable, variable.name), source)

@@ -1,4 +1,4 @@
-"""Turn the variables that nothing writes into constants, and drop the state that nothing reads."""
+"""Turn the variables that nothing writes into constants."""
 
 from __future__ import annotations
 
@@ -8,11 +8,9 @@ from typing import Any
 from tftrim.core.dims import Shape
 from tftrim.core.ops import Attrs, FunctionRef
 from tftrim.core.tensors import DType, as_tensor
-from tftrim.ir import Effect, Graph, Library, Node, Value, ancestors
-from tftrim.ir.module import LOADING
+from tftrim.ir import Graph, Library, Node, Value, ancestors
 from tftrim.ir.node import CALLER_OPS, ENTER_OPS
 from tftrim.ir.resources import (
-    ASSIGN_OPS,
     VARIABLE_OPS,
     Resource,
     is_plain_assignment,
@@ -25,11 +23,6 @@ from tftrim.transforms.state.handle_flow import PROBE_OPS, RELAY_OPS, HandleFlow
 from tftrim.views.stored_weights import Weight, weight_of
 
 _HANDLE_ATTRS = ("_output_shapes", "_handle_dtypes", "_handle_shapes", "_read_only_resource_inputs")
-_FILL_OPS = ASSIGN_OPS | {
-    op + version
-    for op in ("InitializeTable", "InitializeTableFromTextFile", "LookupTableImport")
-    for version in ("", "V2")
-}
 
 
 @graph_pass(Stage.STRUCTURE)
@@ -169,32 +162,3 @@ def _read_value(graph: Graph, node: Node, has_frames: bool) -> None:
         op = {"ReadVariableOp": "Identity", "ResourceGatherNd": "GatherNd", "VariableShape": "Shape"}[node.op]
         kept = {name: node.attrs[name] for name in ("out_type", "bad_indices_policy") if node.attrs.get(name)}
         graph.recast(node, op, node.inputs, **kept)
-
-
-@graph_pass(Stage.STRUCTURE)
-def drop_unused_initializers(scope: Scope) -> None:
-    """Take a table or variable that nothing reads out of the init op."""
-    module, graph = scope.job.module, scope.graph
-    if graph is not module.graph or LOADING not in module.signatures:
-        return
-    targets = {name for signature in module.served.values() for name in signature.targets}
-    served = ancestors([*(v.node for v in graph.results), *(n for n in graph.sink.controls if n.name in targets)])
-    for places in needed_resources(module).values():
-        uses = [use for _, node in places for value in node.outputs for use in value.uses]
-        if all(index == 0 and user in graph and user not in served and _only_fills(user) for user, index in uses):
-            for user, _ in uses:
-                if scope.record(user):
-                    _skip(scope, user)
-
-
-def _only_fills(node: Node) -> bool:
-    return node.op in _FILL_OPS and not node.has_data_users
-
-
-def _skip(scope: Scope, node: Node) -> None:
-    """What computes the node's inputs still runs, since it may have effects of its own."""
-    graph = scope.graph
-    stand_in = graph.add(graph.make(node.name, "NoOp"))
-    stand_in.is_pinned, stand_in.effect = node.is_pinned, Effect.NONE
-    graph.add_controls(stand_in, [scope.anchor(value) for value in node.inputs[1:] if value.node.predecessors])
-    graph.substitute(node, stand_in, ())
