@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ from tftrim.report.wording import format_bytes, format_change
 
 if TYPE_CHECKING:
     from tftrim.report.summary import Summary
+    from tftrim.rewrite import Journal
 
 _MAX_WARNINGS_SHOWN = 10
 
@@ -64,7 +66,7 @@ _MAX_WARNINGS_SHOWN = 10
 @check_options
 @click.option("--report", metavar="FILE.html", help="Also write a page that shows what changed, and why.")
 @click.option("--force", is_flag=True, help="Replace the model in the output folder.")
-@click.option("--timings", is_flag=True, help="Show where the time went.")
+@click.option("--timings", is_flag=True, help="Show where the time went, and each rule's hits and refusals.")
 @json_option
 def optimize(model: str, checks: dict[str, Any], timings: bool, as_json: bool, **options: Any) -> None:
     """Write a faster model that gives the same answers."""
@@ -76,6 +78,8 @@ def optimize(model: str, checks: dict[str, Any], timings: bool, as_json: bool, *
         raise click.UsageError("the options of verification need --verify")
     with progress() as name_phase:
         run = Optimization(model, request, name_phase)
+        if timings:
+            run.journal.time_rules()
         run.simplify()
         summary = run.finish()
     assert summary.bytes_after is not None and run.format is not None
@@ -89,7 +93,7 @@ def optimize(model: str, checks: dict[str, Any], timings: bool, as_json: bool, *
         if request.report is not None:
             show(f"Wrote {request.report}")
     if timings:
-        _show_timings(summary.journal.timings)
+        _show_timings(summary.journal)
 
 
 def _print_json(summary: Summary, size: int, destination: str) -> None:
@@ -119,8 +123,18 @@ def _show_summary(summary: Summary, size: int) -> None:
         show_verification(summary.verification)
 
 
-def _show_timings(timings: dict[str, float]) -> None:
-    phases = timings | {"start-up and the rest": time.process_time() - sum(timings.values())}
+def _show_timings(journal: Journal) -> None:
+    reasons: dict[str, Counter[str]] = defaultdict(Counter)
+    for (rule, reason), count in journal.refusals.items():
+        reasons[rule][reason] = count
+    rules = [
+        (rule, journal.counts[rule], reasons[rule].total(), f"{seconds:.3f}", "; ".join(reasons[rule]))
+        for rule, seconds in sorted((journal.rule_seconds or {}).items(), key=lambda item: -item[1])
+        if seconds >= 0.0005 or journal.counts[rule] or reasons[rule]
+    ]
+    show_table(("Rule", "Applied", "Refused", "Seconds", "Why refused"), rules, "<>>><", err=True)
+    show(err=True)
+    phases = journal.timings | {"start-up and the rest": time.process_time() - sum(journal.timings.values())}
     rows = [
         (name, f"{seconds:.3f}")
         for name, seconds in sorted(phases.items(), key=lambda item: -item[1])

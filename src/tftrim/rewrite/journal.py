@@ -26,7 +26,6 @@ class Journal:
         *,
         limit: int | None = None,
         keeps_fates: bool = False,
-        times_rules: bool = False,
         on_phase: Callable[[str], None] | None = None,
     ) -> None:
         self.limit = limit
@@ -40,7 +39,7 @@ class Journal:
         self.timings: dict[str, float] = {}
         self.refusals: Counter[tuple[str, str]] = Counter()
         """By rule and reason."""
-        self.rule_seconds: defaultdict[str, float] | None = defaultdict(float) if times_rules else None
+        self.rule_seconds: defaultdict[str, float] | None = None
         self._notes: dict[str, None] = {}
         self._on_phase = on_phase
         self._nested_seconds = 0.0
@@ -48,6 +47,10 @@ class Journal:
     @property
     def is_full(self) -> bool:
         return self.limit is not None and self.total >= self.limit
+
+    def time_rules(self) -> None:
+        """Fill `rule_seconds` from now on. Reading the clock costs as much as a rule that does not apply."""
+        self.rule_seconds = defaultdict(float)
 
     @contextmanager
     def unlimited(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ from tftrim.rewrite.scope import Scope
 
 
 def pin_delicate_nodes(scope: Scope) -> None:
-    """The nodes of an XLA or TPU cluster, and those that run a function with a loose effect. Effects must be marked."""
+    """An XLA or TPU cluster with its border, and what runs a function with a loose effect. Effects are marked."""
 
     @cache
     def has_loose_effect(body: Graph) -> bool:
@@ -19,11 +19,11 @@ def pin_delicate_nodes(scope: Scope) -> None:
         return bool(effects) and not ancestors([body.sink]).keys() >= set(effects)
 
     for node in scope.graph.nodes:
-        may_hide_effects = node.effect is Effect.WRITE and scope.library.references(node)
-        if node.operator.is_clustered or (
-            may_hide_effects and any(map(has_loose_effect, scope.library.reachable([node]).values()))
-        ):
-            node.is_pinned = True
+        if node.operator.is_clustered:
+            for each in (node, *node.controls, *node.successors):
+                each.is_pinned = True
+        elif node.effect is Effect.WRITE and scope.library.references(node):
+            node.is_pinned |= any(map(has_loose_effect, scope.library.reachable([node]).values()))
 
 
 def _is_stateful(node: Node) -> bool:
