@@ -7,7 +7,6 @@ import tensorflow as tf
 import tftrim
 from support import oracle
 from support.graphs import function, graph
-from support.rewrites import op_types
 
 RNG = np.random.default_rng(0)
 WEIGHTS = {name: RNG.normal(size=shape).astype(np.float32) for name, shape in {"w": (4, 4), "b": 4, "s": 4}.items()}
@@ -71,12 +70,8 @@ CALLS = [
 
 @pytest.mark.parametrize("call", CALLS)
 def test_a_call_with_an_effect_that_nothing_waits_for_is_left_alone(call):
-    def ops(inner):
-        return op_types(
-            tftrim.optimize(graph("x: f32[]", f"{call}; z = Cos(y)", functions=[inner, OUTER])).to_graph_def()
-        )
+    def rules(inner):
+        return tftrim.optimize(graph("x: f32[]", f"{call}; z = Cos(y)", functions=[inner, OUTER])).summary["rules"]
 
-    assert {"Identity", "Assert", call.split()[2].partition("(")[0]} <= set(ops(LOOSE))
-    assert ops(AWAITED).count("Identity") < ops(LOOSE).count("Identity") or "StatefulPartitionedCall" not in ops(
-        AWAITED
-    )
+    assert not rules(LOOSE)
+    assert rules(AWAITED)
