@@ -74,7 +74,10 @@ def test_rounding_at_an_extreme_scale_is_no_alarm():
 
 @pytest.mark.parametrize(
     ("before", "after"),
-    [("y = Mul(Sin(Mul(x, 0.7)), 3.0)", "y = Mul(Sin(Mul(x, 0.70000005)), 3.0)"), ("y = Neg(x)", "y = Sub(Sub(x, x), x)")],
+    [
+        ("y = Mul(Sin(Mul(x, 0.7)), 3.0)", "y = Mul(Sin(Mul(x, 0.70000005)), 3.0)"),
+        ("y = Neg(x)", "y = Sub(Sub(x, x), x)"),
+    ],
 )
 def test_exact_math_is_held_to_the_bit(before, after):
     before, after = graph("x: f32[n,4]", before), graph("x: f32[n,4]", after)
@@ -88,7 +91,9 @@ def test_smaller_weights_have_a_limit():
     weights = np.full((64, 32), 1e-3, "float32")
     weights[0] = 1
     rounded = np.round(weights * 127) / np.float32(127)
-    before, after = (graph("x: f32[n,63]", "y = MatMul(Pad(Abs(x), [[0,0],[1,0]]), w)", w=w) for w in (weights, rounded))
+    before, after = (
+        graph("x: f32[n,63]", "y = MatMul(Pad(Abs(x), [[0,0],[1,0]]), w)", w=w) for w in (weights, rounded)
+    )
     assert tftrim.verify(before, after, metric="norm").verdict == "different"
     dense = graph("x: f32[n,64]", "y = MatMul(x, w)", w=RNG.normal(size=(64, 64)).astype("float32"))
     verification = tftrim.optimize(dense, weights="int8", verify=True, tolerance=0.05).summary["verification"]

@@ -71,7 +71,9 @@ def test_one_slow_feed_fails_the_gate(tmp_path, run, monkeypatch):
     ratios = iter([0.5, 1.3])
     monkeypatch.setattr(verifier, "race", lambda *_: Race(1e-3, next(ratios), 1.0))
     np.save(feed := tmp_path / "x.npy", ROWS)
-    status, text = run("verify", *saved(tmp_path, a=PLAIN, b=PLAIN), "--feed", feed, "--feed", feed, "--max-slowdown", 1.1)
+    status, text = run(
+        "verify", *saved(tmp_path, a=PLAIN, b=PLAIN), "--feed", feed, "--feed", feed, "--max-slowdown", 1.1
+    )
     assert status == 1
     assert text.count("Too slow") == 1
     assert "feed 2, later calls take 1.30 times as long" in text

@@ -50,7 +50,8 @@ def test_passes_honest_rounding():
 
 def test_passes_rounding_that_the_model_magnifies():
     before, after = (
-        graph("x: f32[n,64]", f"y = Sin({product})") for product in ("Mul(Abs(Mul(x, 0.7)), 1000.0)", "Mul(Abs(x), 700.0)")
+        graph("x: f32[n,64]", f"y = Sin({product})")
+        for product in ("Mul(Abs(Mul(x, 0.7)), 1000.0)", "Mul(Abs(x), 700.0)")
     )
     assert tftrim.verify(before, after)
     assert not tftrim.verify(before, after, tolerance=1e-4)

@@ -98,7 +98,9 @@ class _Case:
             if self._is_random(index, bar):
                 del self._pairs[index]
                 self._remarks[_RANDOM] = None
-            elif (written := self._both(index, self._original.written, self._other.served)) and self._error(written) <= bar:
+            elif (written := self._both(index, self._original.written, self._other.served)) and self._error(
+                written
+            ) <= bar:
                 self._pairs[index], self._remarks[_MISSERVED] = written, None
             elif self._calls[index].probe and self._error(self._pairs[index]) <= _NOISE_MARGIN * self._noise(index):
                 del self._pairs[index]
