@@ -5,6 +5,7 @@ from google.protobuf import text_format
 
 from support.graphs import function, graph, parse_inputs
 from support.oracle import run, sample_feeds
+from support.rewrites import load
 from tftrim.analysis import Inference
 from tftrim.core import proto
 from tftrim.core.dims import Shape, substitute, symbol
@@ -216,3 +217,12 @@ def test_only_an_op_that_is_sure_to_run_makes_sizes_equal(text, expected):
 def test_a_rewrite_cannot_count_on_another_output(for_rewriting, expected):
     text = "y = MatMul(x, w); z = Neg(w)"
     assert Inferred("x: f32[n,m]; w: f32[j,k]", text, ["y", "z"], for_rewriting=for_rewriting).shape("z") == expected
+
+
+@pytest.mark.parametrize(("other", "is_learned"), [("Neg(c)", True), ("Neg(b)", False)])
+def test_a_node_teaches_an_equality_only_if_every_fetch_of_those_sizes_needs_it(other, is_learned):
+    model = graph("a: f32[n]; b: f32[m]; c: f32[k]", f"y = Pack(a, b); z = {other}")
+    module = load(model, ["a", "b", "c"], ["y", "z"])
+    Inference(module, for_rewriting=True).run()
+    a, b = module.result("y").node.inputs
+    assert (a.shape == b.shape) is is_learned

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from typing import NamedTuple
 
-from tftrim.analysis.certainty import sure_nodes
+from tftrim.analysis.certainty import Fetches, needed_nodes
 from tftrim.analysis.effects import MAX_CALL_DEPTH
 from tftrim.analysis.size_names import SizeNames
 from tftrim.analysis.sizes import Sizes
@@ -137,6 +137,7 @@ class Sweep(Context):
         self._is_sure = is_sure
         self._function = function
         self._is_learning = False
+        self._is_teacher: dict[Node, bool] = {}
         self._memory: dict[Hashable, Expr] | None = None
         self._loop_heads: dict[Node, Fact] = {}
 
@@ -220,17 +221,26 @@ class Sweep(Context):
         return self._sizes.magnitudes.stays_below(size, limit)
 
     def _learns_from(self, node: Node) -> bool:
-        return self._is_learning and node in self._sure_nodes
+        if not self._is_learning or not self.inference.for_rewriting:
+            return self._is_learning and node in self._needed_nodes
+        if node not in self._is_teacher:
+            self._is_teacher[node] = self._fetches.runs_with(node, lambda: self._sources_of_sizes(node))
+        return self._is_teacher[node]
+
+    def _sources_of_sizes(self, node: Node) -> Iterator[Node | None]:
+        """Where the unknowns arise that the node can teach something about."""
+        for value in node.inputs:
+            yield from map(self._sizes.origins.get, value.fact.symbols)
+            if value.shape.rank is None:
+                yield value.node
 
     @cached_property
-    def _sure_nodes(self) -> set[Node]:
-        if self.inference.for_rewriting:
-            return sure_nodes(self.graph, self.order, for_every_result=True)
-        return self._needed_nodes
+    def _fetches(self) -> Fetches:
+        return Fetches(self.graph, self.order)
 
     @cached_property
     def _needed_nodes(self) -> set[Node]:
-        return sure_nodes(self.graph, self.order, for_every_result=False)
+        return needed_nodes(self.graph, self.order)
 
     def _settle_loop(self, nodes: list[Node]) -> None:
         """Start as if no back edge were ever taken, and relax each loop variable until it covers every turn."""

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
 
+from tftrim.analysis.input_sizes import placeholder_shape
 from tftrim.api.literals import tensor_from
 from tftrim.core.dims import Dim, Expr, Shape, symbol
 from tftrim.core.errors import InputError, nearest
 from tftrim.core.tensors import Tensor
 from tftrim.ir import Module, Value
 from tftrim.ir.lookup import canonical_name, find_value
-from tftrim.semantics import SEMANTICS, Context, OpView
 
 Shapes: TypeAlias = Mapping[str, str | Sequence[int | str | None]]
 """By input: `[1, "seq", None]`, or the same as text, `"1,seq,?"`."""
@@ -37,7 +37,7 @@ def declared_shapes(module: Module, shapes: Shapes | None) -> dict[Value, Shape]
     for name, sizes in (shapes or {}).items():
         given = Shape([_dim(size, name, symbols) for size in _split(sizes)])
         for value in find_inputs(module, name):
-            declared[value] = _completed(given, _placeholder_shape(module, value), name, value)
+            declared[value] = _completed(given, placeholder_shape(module, value), name, value)
     return declared
 
 
@@ -45,7 +45,7 @@ def idle_shapes(module: Module, shapes: Shapes | None) -> Iterator[str]:
     """A note for each input where the user leaves open a size that the model fixes."""
     for name, sizes in (shapes or {}).items():
         given = [_dim(size, name, {}) for size in _split(sizes)]
-        for own in (_placeholder_shape(module, value) for value in find_inputs(module, name)):
+        for own in (placeholder_shape(module, value) for value in find_inputs(module, name)):
             if any(isinstance(fixed, int) and not isinstance(dim, int) for dim, fixed in zip(given, own.dims or ())):
                 yield f"--shape cannot free a size that the model fixes, and {name} is {own}"
 
@@ -55,7 +55,7 @@ def fixed_values(module: Module, values: Mapping[str, Any] | None) -> dict[Value
     for name, given in (values or {}).items():
         is_input = any(name in signature.inputs for signature in module.served.values())
         for value in find_inputs(module, name) if is_input else [find_value(module.graph.by_name(), name)]:
-            shape = _placeholder_shape(module, value)
+            shape = placeholder_shape(module, value)
             fixed[value] = tensor_from(given, value.dtype and value.dtype.base, shape, name)
             if Shape(fixed[value].shape).conflicts_with(shape):
                 raise InputError(f"{name} has shape {shape}, but its value has shape {list(fixed[value].shape)}")
@@ -92,20 +92,6 @@ def _dim(size: int | str | None, name: str, symbols: dict[str, Expr]) -> Dim | N
     if not is_name or keyword.iskeyword(text) or text in ("min", "max"):
         raise InputError(f"{text!r} in the shape of {name} is not a size; use a number, a name such as batch, or ?")
     return symbols.setdefault(text, symbol(text))
-
-
-def _placeholder_shape(module: Module, value: Value) -> Shape:
-    node = value.node
-    if not node.op.startswith("Placeholder") or not node.operator.is_understood:
-        return Shape.UNKNOWN
-    if node.op == "PlaceholderWithDefault":
-        shape: Shape = node.attr("shape")
-        return shape
-    context = Context()
-    context.producer = module.producer
-    infer = SEMANTICS[node.op].shapes
-    result = infer and infer(OpView(node, (), context))
-    return result if isinstance(result, Shape) else Shape.UNKNOWN
 
 
 def _completed(given: Shape, own: Shape, name: str, value: Value) -> Shape:

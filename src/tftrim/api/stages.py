@@ -16,8 +16,9 @@ from tftrim.ir.lookup import find_value
 from tftrim.ir.naming import settle_names
 from tftrim.ir.resources import VARIABLE_OPS, needed_resources
 from tftrim.rewrite import Job, Journal, Settings
+from tftrim.targets import Container
+from tftrim.transforms.input_sizes import optimize_for_inputs
 from tftrim.transforms.objects import optimize_exported_functions, within_functions
-from tftrim.transforms.rounds import optimize_module
 from tftrim.validate import TOLERATED_CODES, conflict_problems, structural_problems
 
 
@@ -37,8 +38,15 @@ def edit(package: Package, request: Request, journal: Journal, warnings: list[Pr
         package.notes.append("--checkpoint has no effect, since the graph has no variables")
 
 
-def simplify(package: Package, request: Request, settings: Settings, journal: Journal, warnings: list[Problem]) -> None:
-    """Reach the form that is the same for every container."""
+def simplify(
+    package: Package,
+    request: Request,
+    container: Container,
+    settings: Settings,
+    journal: Journal,
+    warnings: list[Problem],
+) -> None:
+    """Reach a form that suits every container. The one that it is meant for decides how far sizes are trusted."""
 
     def refuse_conflicts(conflicts: Sequence[Conflict]) -> None:
         refuse_errors(conflict_problems(conflicts), warnings)
@@ -47,7 +55,7 @@ def simplify(package: Package, request: Request, settings: Settings, journal: Jo
         if package.keeps_objects:
             optimize_exported_functions(Job(module, within_functions(settings), journal))
         else:
-            optimize_module(Job(module, settings, journal), refuse_conflicts)
+            optimize_for_inputs(module, settings, journal, refuse_conflicts, is_wary=container is Container.SAVED_MODEL)
             settle_names(module.graph)
     _note_unsaved_variables(package)
     package.notes += journal.take_notes()

@@ -108,6 +108,8 @@ def filling(value: Value) -> Any:
     """The number that every element equals, even if the shape is only known at run time; or None."""
     if value.tensor is not None:
         return value.uniform
+    if (bounds := value.fact.bounds) is not None and bounds.low == bounds.high and value.dtype is not None:
+        return value.dtype.numpy.type(bounds.low)
     node = value.produced_by("Fill", "BroadcastTo", "ZerosLike", "OnesLike")
     if node is None or value.dtype is None or not value.dtype.itemsize:
         return None

@@ -14,7 +14,7 @@ from tftrim.transforms.control_flow import (
     loop_outputs,
     loop_variables,
 )
-from tftrim.transforms.lower import older_spellings, retarget, shields, unfused_layers, variables
+from tftrim.transforms.lower import older_spellings, retarget, shields, size_checks, unfused_layers, variables
 from tftrim.transforms.lower.tfjs import executor as tfjs_executor
 from tftrim.transforms.lower.tfjs import lists as tfjs_lists
 from tftrim.transforms.lower.tfjs import ops as tfjs_ops
@@ -97,6 +97,7 @@ BUILT_IN = Pipeline.of(
         "shields": [shields],
         # Fitting the whole model to its container and release.
         "storage": [storage, widening],
+        "input-sizes": [size_checks],
         "checkpoint": [variables],
         "releases": [retarget],
     }
