@@ -31,7 +31,8 @@ class Fetches:
 
     @cached_property
     def _maybe(self) -> dict[Node | None, int]:
-        needed_by: dict[Node | None, int] = {**dict.fromkeys(self._order, 0), **_by_root(self._roots)}
+        needed_by: dict[Node | None, int] = dict.fromkeys(self._order, 0)
+        needed_by.update(_by_root(self._roots).items())
         pending, unvisited = list(self._order), set(self._order)
         while pending:
             unvisited.discard(node := pending.pop())
