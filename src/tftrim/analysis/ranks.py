@@ -4,9 +4,7 @@ from collections.abc import Iterable
 
 from tftrim.core.dims import Shape
 from tftrim.ir import Node, Value
-from tftrim.semantics.elementwise import BROADCASTING_OPS, UNARY_OPS
-
-_SAME_RANK_OPS = frozenset({*UNARY_OPS, "Identity", "StopGradient", "Snapshot", "Cast", "Relu", "Relu6"})
+from tftrim.semantics import is_elementwise
 
 
 def demanded_ranks(inputs: Iterable[Value]) -> dict[Value, Shape]:
@@ -33,8 +31,7 @@ def _demanded_rank(source: Value) -> int | None:
 
 def _other_rank(node: Node, value: Value) -> int | None:
     """The rank with which the node broadcasts the value: -1 for none, None if it does something else."""
-    is_elementwise = node.op in _SAME_RANK_OPS or node.op in BROADCASTING_OPS
-    if not is_elementwise or node.output.is_opaque or node.attr("incompatible_shape_error") is False:
+    ranks = [each.shape.rank for each in node.inputs if each is not value]
+    if not is_elementwise(node) or node.output.is_opaque or None in ranks:
         return None
-    others = [each for each in node.inputs if each is not value]
-    return others[0].shape.rank if others else -1
+    return max((rank or 0 for rank in ranks), default=-1)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 
 from tftrim.ir import Node
 from tftrim.ir.node import ENTER_OPS, EXIT_OPS
+from tftrim.ir.traversal import in_order
 
 _Unit = Node | str
 """A node outside all loops, or the name of an outermost frame."""
@@ -18,15 +18,13 @@ def split_at_loops(order: list[Node]) -> list[list[Node]]:
         return [order]
     units = _units(order)
     members: dict[_Unit, list[Node]] = {}
-    sorter: TopologicalSorter[_Unit] = TopologicalSorter()
     for node, unit in units.items():
         members.setdefault(unit, []).append(node)
-        sorter.add(unit, *(units[each] for each in node.predecessors if units.get(each, unit) != unit))
-    try:
-        runs = groupby(sorter.static_order(), lambda unit: unit if isinstance(unit, str) else None)
-        return [[node for unit in run for node in members[unit]] for _, run in runs]
-    except CycleError:  # TensorFlow cannot run this graph either
-        return [order]
+    ordered = in_order(
+        members, lambda unit: [units[each] for node in members[unit] for each in node.predecessors if each in units]
+    )
+    runs = groupby(ordered, lambda unit: unit if isinstance(unit, str) else None)
+    return [[node for unit in run for node in members[unit]] for _, run in runs]
 
 
 def _units(order: list[Node]) -> dict[Node, _Unit]:

@@ -1,9 +1,12 @@
 """Walks over a graph. None of them recurses, since graphs can be 100,000 nodes deep."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
+from typing import TypeVar
 
 from tftrim.ir.graph import Graph
 from tftrim.ir.node import MERGE_OPS, NEXT_ITERATION_OPS, Node, Value
+
+Item = TypeVar("Item")
 
 
 def forward_predecessors(node: Node) -> list[Node]:
@@ -22,18 +25,25 @@ def forward_successors(node: Node, without: Container[Value] = ()) -> list[Node]
 
 def topological_order(graph: Graph, first: Iterable[Node] = ()) -> list[Node]:
     """Each node after its predecessors, keeping close to `first`, then to graph order. A cycle is cut anywhere."""
-    order: list[Node] = []
-    unseen = set(graph.nodes)
-    for root in (*first, *graph.nodes):
+    return in_order(graph.nodes, forward_predecessors, first)
+
+
+def in_order(
+    items: Collection[Item], predecessors: Callable[[Item], Iterable[Item]], first: Iterable[Item] = ()
+) -> list[Item]:
+    """Each item after those of its predecessors that are among the items."""
+    order: list[Item] = []
+    unseen = set(items)
+    for root in (*first, *items):
         if root not in unseen:
             continue
         unseen.remove(root)
-        stack = [(root, iter(forward_predecessors(root)))]
+        stack = [(root, iter(predecessors(root)))]
         while stack:
             for before in stack[-1][1]:
                 if before in unseen:
                     unseen.remove(before)
-                    stack.append((before, iter(forward_predecessors(before))))
+                    stack.append((before, iter(predecessors(before))))
                     break
             else:
                 order.append(stack.pop()[0])

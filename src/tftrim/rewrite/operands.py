@@ -12,7 +12,7 @@ from tftrim.core.tensors import LARGE_BYTES, Array, dtypes
 from tftrim.ir import Effect, Node, Value
 from tftrim.rewrite.patch import Patch
 from tftrim.rewrite.step import Math
-from tftrim.semantics.elementwise import EXACT_UNARY_OPS, UNARY_OPS
+from tftrim.semantics.elementwise import EXACT_UNARY_OPS
 
 ADD_OPS = ("Add", "AddV2")
 DIV_OPS = ("RealDiv", "Div")
@@ -32,9 +32,6 @@ COMMUTATIVE_OPS = frozenset(
 )
 """Bit for bit, on real numbers. In Maximum and Minimum the order of the operands decides between 0 and -0."""
 RESHAPING_OPS = ("Reshape", "Squeeze", "ExpandDims")
-ACTIVATION_OPS = ("Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign")
-POINTWISE_OPS = (*UNARY_OPS, *ACTIVATION_OPS, "Cast")
-"""The ops that map each element of their one input on its own."""
 
 COMMON_FLOATS = (dtypes.float16, dtypes.float32, dtypes.float64)
 COMMON_NUMBERS = (*COMMON_FLOATS, dtypes.int32, dtypes.int64)

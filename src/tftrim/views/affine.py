@@ -1,4 +1,4 @@
-"""Nodes that scale and shift a value by constants, and how such constants move across other nodes.
+"""Nodes that scale and shift a value by constants.
 
 A scale or shift is a float64 array that broadcasts against the value, counting axes from the last.
 """
@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tftrim.core.dims import Shape, equal
+from tftrim.core.dims import Shape
 from tftrim.core.tensors import Array
 from tftrim.ir import Node, Value
 from tftrim.semantics.normalization import FUSED_BATCH_NORMS
 from tftrim.semantics.windows import is_channels_first
+from tftrim.views.moves import along, varying_axes
 
 SHIFT_OPS = ("Add", "AddV2", "Sub", "BiasAdd", "BiasAddV1")
 _BATCH_NORMS = (*FUSED_BATCH_NORMS, "BatchNormWithGlobalNormalization")
@@ -106,58 +107,10 @@ def _broadcast_operand(operand: Value, shape: Shape) -> Array | None:
     return tensor.array().astype(np.float64)
 
 
-def along(vector: Array, axis: int) -> Array:
-    return vector.reshape(-1, *[1] * (-1 - axis))
-
-
-def varying_axes(array: Array) -> list[int]:
-    return [axis for axis in range(-array.ndim, 0) if array.shape[axis] != 1]
-
-
 def as_vector(array: Array, axis: int, count: int) -> Array | None:
     """One number for each of `count` channels, if the array varies along no other axis."""
     is_vector = set(varying_axes(array)) <= {axis} and array.size in (1, count)
     return np.broadcast_to(array.reshape(-1), count) if is_vector else None
-
-
-def sole_producer(value: Value) -> Node | None:
-    """The node that makes the value for a single use, and so would go once that use is rewritten."""
-    node = value.produced_by(value.node.op)
-    is_free = node is not None and value.port == 0 and value.has_one_use and not node.control_users
-    return node if is_free and not value.node.is_pinned else None
-
-
-def moved_across(array: Array, node: Node, *, downstream: bool) -> Array | None:
-    """The array that does on the other side of a rearranging or padding node what `array` does on this side."""
-    axes = varying_axes(array)
-    if not axes:
-        return array.reshape(())
-    here, there = (node.inputs[0].shape, node.output.shape)[:: 1 if downstream else -1]
-    if len(axes) > 1 or here.rank is None or there.rank is None:
-        return None
-    axis, vector = axes[0], array.reshape(-1)
-    if node.op == "Transpose":
-        order = [each % here.rank for each in node.inputs[1].ints or ()]
-        if sorted(order) != list(range(here.rank)):
-            return None
-        return along(vector, (order.index(axis % here.rank) if downstream else order[axis]) - here.rank)
-    if node.op in ("Reshape", "Squeeze", "ExpandDims"):
-        return _reshaped(vector, here[axis:][1:], there)
-    if node.op in REARRANGING_OPS:  # The batch and the axes of the block are shuffled.
-        blocked = node.inputs[1].shape.size
-        return along(vector, axis) if isinstance(blocked, int) and here.rank + axis > blocked else None
-    return along(vector, axis) if there[axis] == len(vector) else None
-
-
-def _reshaped(vector: Array, inner: Shape, target: Shape) -> Array | None:
-    """The vector along the axis of `target` that has as many elements behind it as `inner`, and whole turns of it."""
-    for axis in range(-1, -1 - (target.rank or 0), -1):
-        size = target[axis]
-        if not isinstance(size, int) or not 0 < size <= _MAX_ELEMENTS:
-            continue
-        if size % len(vector) == 0 and equal(target[axis:][1:].size, inner.size):
-            return along(np.tile(vector, size // len(vector)), axis)
-    return None
 
 
 def zero_padding(node: Node) -> tuple[int, ...] | None:

@@ -13,7 +13,8 @@ from tftrim.core.tensors import Array, ComputedTensor, DType, Tensor, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Patch
 from tftrim.semantics.contractions import ELLIPSIS, parse_equation
-from tftrim.views.affine import along, as_vector, channel_axis_of, varying_axes
+from tftrim.views.affine import as_vector, channel_axis_of
+from tftrim.views.moves import along, varying_axes
 
 _CONVOLUTION_AXES = {
     "Conv2D": ((-2,), (-1,)),

@@ -118,6 +118,10 @@ def test_channels_may_come_first():
     stays("fold-shifts", FIRST, f"y = Add({NCHW}, k)")
 
 
+def test_a_scale_is_repeated_along_the_axes_that_a_reshape_parts():
+    folds("fold-scales", ROWS, "y = Mul(Reshape(MatMul(x, wide), [-1,4,2]), k_rows)", "MatMul Reshape")
+
+
 def test_shared_weights_are_copied():
     text = f"f = Const(w); y1 = Mul(Conv2D(x, f, {SAME}), k); y2 = Conv2D(x, f, {VALID})"
     folds("fold-scales", IMAGE, text, "Conv2D Conv2D")
@@ -143,7 +147,7 @@ def test_large_shared_weights_are_not_copied():
         ("x: f32[4,2,2,2]", f"y = Mul(BatchToSpaceND({CONV}, [2,2], [[0,0],[0,0]]), k_rows)"),
         (ROWS, "y = Mul(MatMul(x, m), k4d)"),
         (ROWS, "y = Mul(MatMul(x, [[1.0],[2.0]]), k)"),
-        (ROWS, "y = Mul(Reshape(MatMul(x, wide), [-1,4,2]), k_rows)"),
+        (ROWS, "y = Mul(Reshape(MatMul(x, wide), [4,-1,2]), Reshape(k_rows, [4,1,1]))"),
         (ROWS, "y = RealDiv(k, MatMul(x, m))"),
         (ROWS, "y = RealDiv(MatMul(x, m), [1.0,1.0,1.0,0.0])"),
         (ROWS, "y = Mul(MatMul(x, m), inf)"),

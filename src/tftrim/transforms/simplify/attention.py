@@ -8,15 +8,22 @@ import numpy as np
 
 from tftrim.analysis.twin_weights import is_shared_only_by_twins
 from tftrim.core.dims import Shape
-from tftrim.core.tensors import Array, ComputedTensor, Tensor, dtypes
+from tftrim.core.tensors import ComputedTensor, Tensor, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, Stage, rule
-from tftrim.rewrite.operands import is_replaceable
+from tftrim.rewrite.operands import is_replaceable, sole
+from tftrim.rewrite.pattern import ANY, op, scalar, var
+from tftrim.rewrite.region import Region
 from tftrim.rewrite.sizes import SizeBuilder
 from tftrim.semantics.contractions import BATCH_MATMUL_OPS
+from tftrim.views.moves import MOVES, traced_back
 
 _MAX_SIBLINGS = 8
-_MAX_MOVES = 6
+_WIDE_FLOATS = (dtypes.float32, dtypes.float64)
+
+_PRODUCT = op.MatMul(ANY, ANY.where(lambda weights: weights.tensor and is_shared_only_by_twins(weights))).sole
+_LAYER = op.BiasAdd(_PRODUCT.named("matmul"), ANY.where(lambda bias: bias.tensor))
+_SCALED = op(*BATCH_MATMUL_OPS)(var.x, ANY).sole.named("scores") | var.x.where(lambda x: x.node.op in MOVES)
 
 
 @rule("BiasAdd", math=Math.SAFE, stage=Stage.LATE_RULE)
@@ -43,18 +50,9 @@ def merge_parallel_layers(node: Node, patch: Patch) -> Patch | None:
 
 def _dense_matmul(bias_add: Node) -> Node | None:
     """Only a layer that is reshaped next: the runtime would fuse an activation, which a Split would prevent."""
-    if bias_add.op != "BiasAdd" or not is_replaceable(bias_add) or _sole_consumer(bias_add.output, "Reshape") is None:
-        return None
-    matmul = bias_add.inputs[0].produced_by("MatMul")
-    if (
-        matmul is None
-        or not is_replaceable(matmul)
-        or not matmul.output.has_one_use
-        or bias_add.inputs[1].tensor is None
-    ):
-        return None
-    weights = matmul.inputs[1]
-    return matmul if weights.tensor and is_shared_only_by_twins(weights) else None
+    is_reshaped = bias_add.op == "BiasAdd" and is_replaceable(bias_add) and _sole_consumer(bias_add.output, "Reshape")
+    layer = is_reshaped and _LAYER.match(bias_add.output)
+    return layer.matmul if layer else None
 
 
 def _is_alike(a: Node, b: Node) -> bool:
@@ -122,82 +120,27 @@ def _block_start(shape: Shape, block: int) -> int | None:
     return next((axis for axis in reversed(range(shape.rank or 0)) if shape[axis:].size == block), None)
 
 
-@rule("Mul", "RealDiv", math=Math.SAFE, stage=Stage.LATE_RULE)
-def scale_queries_early(node: Node, patch: Patch) -> Patch | None:
-    """BatchMatMul(q, k) times a power of two -> the scale on the layer that computes q, whose weights absorb it."""
-    scores = node.inputs[0].produced_by(*BATCH_MATMUL_OPS)
-    factor = _exact_factor(node)
-    if scores is None or factor is None or not scores.output.has_one_use or not scores.inputs[0].shape.rank:
+@rule(_SCALED * scalar.factor | _SCALED / scalar.divisor, math=Math.SAFE, stage=Stage.LATE_RULE)
+def scale_queries_early(
+    patch: Patch, x: Value, scores: Node | None, factor: float | None, divisor: float
+) -> Value | None:
+    """Queries, or BatchMatMul(q, k), times a power of two -> the scale on the layer of q, whose weights absorb it."""
+    fraction, exponent = math.frexp(divisor if factor is None else factor) if x.dtype in _WIDE_FLOATS else (0, 0)
+    if fraction != 0.5 or abs(exponent) > 16:  # no other scale gives the same wherever it is applied
         return None
-    queries = scores.inputs[0]
-    moves: list[Node] = []
-    value, scale = queries, np.full((1,) * (queries.shape.rank or 0), factor)
-    while (move := value.produced_by("Transpose", "Reshape", "Split")) and len(moves) < _MAX_MOVES:
-        earlier = _scale_before(move, value, scale) if value.has_one_use and is_replaceable(move) else None
-        if earlier is None:
-            return None
-        moves.append(move)
-        value, scale = move.inputs[move.op == "Split"], earlier
-    if not value.has_one_use or scale.size != scale.shape[-1] or not _absorbs_scale(value):
+    *moved, (layer, scale) = traced_back(x, np.array(1 / divisor if factor is None else factor), 1)
+    if scale.ndim > 1 or not sole(layer) or not (_LAYER | _PRODUCT).match(layer):
         return None
-    scaled = _replay(moves, patch.op("Mul", value, scale.reshape(-1)), queries, patch)
-    keys = dict(patch.replacements).get(scores.inputs[1], scores.inputs[1])
-    return patch.replace(node, patch.like(scores, scaled, keys))
-
-
-def _exact_factor(node: Node) -> float | None:
-    """Multiplying by a power of two does not round, so it gives the same wherever it is done."""
-    constant = node.inputs[1]
-    if constant.shape.rank != 0 or constant.uniform is None or constant.dtype not in (dtypes.float32, dtypes.float64):
+    if not all(value.has_one_use and is_replaceable(value.node) for value, _ in moved):
         return None
-    fraction, exponent = math.frexp(constant.uniform)
-    if fraction != 0.5 or abs(exponent) > 16:
-        return None
-    return float(constant.uniform) if node.op == "Mul" else 1 / float(constant.uniform)
-
-
-def _scale_before(move: Node, output: Value, scale: Array) -> Array | None:
-    """The scale on the move's input that equals `scale` on one of its outputs. Both have their tensor's rank."""
-    source = move.inputs[move.op == "Split"]
-    if not source.shape.rank or output.shape.rank != scale.ndim:
-        return None
-    if move.op == "Transpose":
-        order = move.inputs[1].ints
-        return None if order is None or min(order) < 0 else scale.transpose(np.argsort(order))
-    if move.op == "Split":
-        axis = None if move.inputs[0].ints is None else source.shape.axis(move.inputs[0].ints[0])
-        length = None if axis is None else output.shape[axis]
-        if axis is None or not isinstance(length, int):
-            return None
-        part = np.broadcast_to(scale, (*scale.shape[:axis], length, *scale.shape[axis + 1 :]))
-        return np.concatenate([part if value is output else np.ones_like(part) for value in move.outputs], axis)
-    if scale.size == 1:
-        return scale.reshape((1,) * source.shape.rank)
-    row = source.shape[-1]
-    start = _block_start(output.shape, row) if isinstance(row, int) and row else None
-    block = None if start is None else output.shape[start:].static
-    if start is None or block is None or math.prod(scale.shape[:start]) != 1:
-        return None
-    return np.broadcast_to(scale.reshape(scale.shape[start:]), block).reshape((1,) * (source.shape.rank - 1) + (-1,))
-
-
-def _absorbs_scale(value: Value) -> bool:
-    bias_add = value.produced_by("BiasAdd")
-    if bias_add and bias_add.inputs[1].tensor and bias_add.inputs[0].has_one_use:
-        value = bias_add.inputs[0]
-    matmul = value.produced_by("MatMul")
-    return matmul is not None and matmul.inputs[1].tensor is not None and is_shared_only_by_twins(matmul.inputs[1])
-
-
-def _replay(moves: list[Node], value: Value, last: Value, patch: Patch) -> Value:
-    """Repeat the moves on the scaled value. The other parts of a Split were scaled by 1, and come from the new one."""
-    taken = [*(move.inputs[move.op == "Split"] for move in moves[:-1][::-1]), last]
-    for move, old in zip(reversed(moves), taken):
-        inputs = [value if index == (move.op == "Split") else each for index, each in enumerate(move.inputs)]
-        outputs = patch.like(move, *inputs).node.outputs
-        patch.replace(move, [None if each is old else new for each, new in zip(move.outputs, outputs)])
-        value = outputs[old.port]
-    return value
+    moves = Region({value.node: [int(value.node.op == "Split")] for value, _ in moved})
+    scaled = {layer: patch.op("Mul", layer, scale)}
+    scaled |= moves.copy(scaled.__getitem__, lambda move, inputs: patch.like(move, *inputs).node)
+    # The other parts of a Split were scaled by 1.
+    for part in moves.values:
+        if part not in dict(moved):
+            patch.replace(part, scaled[part])
+    return patch.like(scores, scaled[x], scaled.get(scores.inputs[1], scores.inputs[1])) if scores else scaled[x]
 
 
 def _sole_consumer(value: Value, *ops: str) -> Node | None:

@@ -2,9 +2,7 @@
 
 from itertools import islice
 
-from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
-from tftrim.rewrite import Math, Patch
 from tftrim.rewrite.operands import is_discrete
 from tftrim.views.affine import AFFINE_OPS, REARRANGING_OPS
 
@@ -14,13 +12,6 @@ _PASSING_OPS = frozenset(
     {*AFFINE_OPS, *REARRANGING_OPS, "Identity", "Cast", "Maximum", "Minimum", "ClipByValue", "Relu", "Relu6"}
 )
 _MAX_VISITED = 16
-
-
-def may_round(patch: Patch, result: Value) -> bool:
-    """Whether the weights behind this result may be rounded anew. In 16 bits that visibly changes it."""
-    if patch.allows(Math.FAST):
-        return result.dtype is not None and result.dtype.is_float
-    return result.dtype in (dtypes.float32, dtypes.float64) and not _feeds_a_step(result)
 
 
 def _feeds_a_step(value: Value) -> bool:

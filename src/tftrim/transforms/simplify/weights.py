@@ -10,9 +10,10 @@ import numpy as np
 from tftrim.core.tensors import Array, ComputedTensor, DType, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
+from tftrim.rewrite.operands import sole
+from tftrim.rewrite.pattern import ANY, op, var
 from tftrim.semantics.normalization import FUSED_BATCH_NORMS
 from tftrim.targets.fusions import ACTIVATIONS
-from tftrim.transforms.simplify.rounding import may_round
 from tftrim.views.affine import (
     AFFINE_OPS,
     REARRANGING_OPS,
@@ -22,8 +23,6 @@ from tftrim.views.affine import (
     as_vector,
     channel_axis_of,
     channel_vector,
-    moved_across,
-    sole_producer,
     zero_padding,
 )
 from tftrim.views.linear import (
@@ -38,6 +37,7 @@ from tftrim.views.linear import (
     measured_peak,
     peak_of,
 )
+from tftrim.views.moves import moved_across
 
 _MAX_DISTANCE = 8
 """How many nodes may lie between a layer and what is folded into it."""
@@ -74,6 +74,11 @@ class Tail(NamedTuple):
         return _carried(patch, value, self.carriers)
 
 
+def _may_round(patch: Patch) -> bool:
+    """Rounding weights of 16 bits anew visibly changes a result."""
+    return patch.allows(Math.FAST) or patch.root.output.dtype in (dtypes.float32, dtypes.float64)
+
+
 def _carried(patch: Patch, value: Value, carriers: Sequence[Node]) -> Value:
     for carrier in carriers:
         value = patch.like(carrier, value, *carrier.inputs[1:])
@@ -86,7 +91,7 @@ def _tail(last: Affine) -> Tail | None:
     carriers: list[Node] = []
     shift_count = int(shift is not None)
     for _ in range(_MAX_DISTANCE):
-        if (node := sole_producer(value)) is None:
+        if (node := sole(value)) is None:
             return None
         if (layer := linear_of(node)) is not None:
             return Tail(layer, scale, shift, carriers[::-1], shift_count)
@@ -121,10 +126,8 @@ def _both_across(
 
 def _before(node: Node, scale: Array | None, shift: Array | None) -> list[Array | None] | None:
     """The scale and the shift that do to the node's first input what these do to its output."""
-    if node.op in REARRANGING_OPS:
+    if node.op in REARRANGING_OPS or scale is None or shift is not None:
         return _both_across(node, scale, shift, downstream=False)
-    if scale is None or shift is not None:
-        return None
     if node.op in ("Relu", "LeakyRelu") and (scale > 0).all():
         return [scale, None]
     is_product = node.op in PRODUCTS and node.inputs[0].dtype is node.output.dtype
@@ -135,7 +138,7 @@ def _before(node: Node, scale: Array | None, shift: Array | None) -> list[Array 
 def fold_scales(node: Node, patch: Patch) -> Patch | None:
     """A batch norm or constant scale after a convolution or matrix product -> its weights and one BiasAdd."""
     affine = affine_of(node)
-    if affine is None or affine.scale is None or not may_round(patch, node.output):
+    if affine is None or affine.scale is None or not _may_round(patch):
         return None
     tail = _tail(affine)
     folded = tail and tail.folded(patch)
@@ -147,7 +150,7 @@ def fold_shifts(node: Node, patch: Patch) -> Patch | None:
     """Constant shifts after a convolution or matrix product -> one BiasAdd, which TensorFlow fuses with it."""
     affine = affine_of(node)
     tail = None if affine is None or affine.scale is not None else _tail(affine)
-    if tail is None or not (may_round(patch, node.output) if tail.shift_count > 1 else _becomes_fusible(node, tail)):
+    if tail is None or not (_may_round(patch) if tail.shift_count > 1 else _becomes_fusible(node, tail)):
         return None
     folded = tail.folded(patch)
     return None if folded is None else patch.replace(node.output, folded)
@@ -155,30 +158,24 @@ def fold_shifts(node: Node, patch: Patch) -> Patch | None:
 
 def _becomes_fusible(node: Node, tail: Tail) -> bool:
     """The Reshapes around a MatMul are left next to it, where another rule can remove them."""
-    op = tail.layer.node.op
-    if tail.shift is None or tail.layer.bias(tail.shift) is None:
-        return False
-    return op in CONVOLUTIONS if tail.carriers else node.op != "BiasAdd" and (op == "MatMul" or op in CONVOLUTIONS)
+    fusible = CONVOLUTIONS if tail.carriers else () if node.op == "BiasAdd" else ("MatMul", *CONVOLUTIONS)
+    return tail.layer.node.op in fusible and tail.shift is not None and tail.layer.bias(tail.shift) is not None
 
 
-@rule(*ACTIVATIONS, math=Math.SAFE)
-def hoist_activations(node: Node, patch: Patch) -> Patch | None:
+_REARRANGED_LAYER = op("Squeeze", "Reshape", "BatchToSpaceND")(op.BiasAdd(op(*CONVOLUTIONS)(...).sole, ANY).sole, ...)
+
+
+@rule(op(*ACTIVATIONS)(_REARRANGED_LAYER.sole.named("carrier")), math=Math.SAFE, rounds=False)
+def hoist_activations(patch: Patch, node: Node, carrier: Node) -> Value:
     """Move an activation ahead of a Squeeze or Reshape, next to the convolution and BiasAdd that it fuses with."""
-    carrier = sole_producer(node.inputs[0])
-    if carrier is None or carrier.op not in ("Squeeze", "Reshape", "BatchToSpaceND"):
-        return None
-    bias = sole_producer(carrier.inputs[0])
-    layer = sole_producer(bias.inputs[0]) if bias is not None and bias.op == "BiasAdd" else None
-    if layer is None or layer.op not in CONVOLUTIONS:
-        return None
-    return patch.replace(node, _carried(patch, patch.like(node, carrier.inputs[0]), [carrier]))
+    return _carried(patch, patch.like(node, carrier.inputs[0]), [carrier])
 
 
 @rule(*CONVOLUTIONS, *PRODUCTS, math=Math.SAFE)
 def fold_input_scales(node: Node, patch: Patch) -> Patch | None:
     """A constant scale before a convolution or matrix product -> its weights."""
     layer = linear_of(node)
-    if layer is None or not may_round(patch, node.output) or (head := _head(layer, through_shifts=True)) is None:
+    if layer is None or not _may_round(patch) or (head := _head(layer, through_shifts=True)) is None:
         return None
     (value, scale, shift), between = head
     if scale is None or shift is not None:
@@ -208,7 +205,7 @@ def _unscaled(shift: Array | None, scale: Array, dtype: DType) -> Array | None:
 def fold_input_shifts(node: Node, patch: Patch) -> Patch | None:
     """A batch norm or constant shift before a matrix product or an unpadded convolution -> its weights and bias."""
     layer = linear_of(node)
-    if layer is None or not may_round(patch, node.output) or (head := _head(layer, through_shifts=False)) is None:
+    if layer is None or not _may_round(patch) or (head := _head(layer, through_shifts=False)) is None:
         return None
     (source, scale, shift), carriers = head
     if shift is None or (scale is None and not _is_shifted(node.output)):
@@ -232,7 +229,7 @@ def fold_input_shifts(node: Node, patch: Patch) -> Patch | None:
 def _head(layer: Linear, *, through_shifts: bool) -> tuple[Affine, list[Node]] | None:
     """The nearest scale or shift before the layer, and the nodes from there to the layer."""
     value, between = layer.node.inputs[layer.data_port], list[Node]()
-    while len(between) < _MAX_DISTANCE and (node := sole_producer(value)) is not None:
+    while len(between) < _MAX_DISTANCE and (node := sole(value)) is not None:
         affine = affine_of(node)
         if affine is not None and not (through_shifts and affine.scale is None):
             return affine, between[::-1]
@@ -253,10 +250,10 @@ def _is_shifted(output: Value) -> bool:
 def fold_into_batch_norms(node: Node, patch: Patch) -> Patch | None:
     """A constant scale or shift beside a FusedBatchNorm that stays -> its scale, offset and mean."""
     outer = affine_of(node)
-    before = outer and sole_producer(outer.source)
+    before = outer and sole(outer.source)
     if outer is None or before is None or (node.op not in FUSED_BATCH_NORMS and before.op not in FUSED_BATCH_NORMS):
         return None
-    if not may_round(patch, node.output) or (inner := affine_of(before)) is None:
+    if not _may_round(patch) or (inner := affine_of(before)) is None:
         return None
     norm, other = (before, outer) if before.op in FUSED_BATCH_NORMS else (node, inner)
     vectors = _absorbed(norm, other, is_after=norm is before)
@@ -282,12 +279,9 @@ def _absorbed(norm: Node, other: Affine, *, is_after: bool) -> list[Array] | Non
     return None if centre is None else [gamma * scale, beta, centre]
 
 
-@rule("MatMul", math=Math.FAST)
-def merge_matmuls(node: Node, patch: Patch) -> Patch | None:
+@rule(op.MatMul(op.MatMul(var.x, ANY).sole.named("inner"), ANY, transpose_a=False), math=Math.FAST)
+def merge_matmuls(patch: Patch, node: Node, inner: Node, x: Value) -> Value | None:
     """MatMul(MatMul(x, a), b) -> MatMul(x, a @ b), unless the product is larger than its factors."""
-    inner = sole_producer(node.inputs[0])
-    if inner is None or inner.op != "MatMul" or node.attr("transpose_a"):
-        return None
     a, b, flips = inner.inputs[1].tensor, node.inputs[1].tensor, (inner.attr("transpose_b"), node.attr("transpose_b"))
     if a is None or b is None or linear_of(inner) is None or linear_of(node) is None:
         return None
@@ -306,4 +300,4 @@ def merge_matmuls(node: Node, patch: Patch) -> Patch | None:
         return product
 
     merged = ComputedTensor(a.dtype, (rows, columns), multiply, (a, b), ("matmul", flips))
-    return patch.replace(node, patch.like(inner, inner.inputs[0], patch.const(merged), transpose_b=False))
+    return patch.like(inner, x, patch.const(merged), transpose_b=False)
