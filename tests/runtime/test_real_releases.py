@@ -9,7 +9,7 @@ import pytest
 import tftrim
 from support.newer_graphs import NEWER_GRAPHS, newer_graph
 from support.oracle import tf
-from tftrim.runtime import verifier
+from tftrim.runtime.child import Setup
 
 pytestmark = pytest.mark.releases
 
@@ -20,8 +20,8 @@ def python(request):
 
 
 @pytest.fixture
-def version(python, shared_runtime):
-    return verifier.Runtime(python, 600).start()
+def version(python, children):
+    return children(Setup(python, onednn=False)).start().version
 
 
 def assert_runs_there(before, after, python):

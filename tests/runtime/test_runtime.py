@@ -5,9 +5,10 @@ import sys
 import pytest
 
 from tftrim import InputError
-from tftrim.runtime.child import CrashError, ModelFile, Runtime
+from tftrim.runtime.child import Child, CrashError, Setup
+from tftrim.runtime.session import ModelFile, Session
 
-STARTS = """echo a banner; read request; echo '{"result": "2.0"}'; read request"""
+STARTS = """echo a banner; read request; echo '{"result": ["2.0", false]}'; read request"""
 
 
 def interpreter(tmp_path, script):
@@ -21,7 +22,7 @@ def test_says_how_to_get_tensorflow(tmp_path):
     without_packages = interpreter(tmp_path, f'exec "{sys.executable}" -S -E "$@"')
     for python, cause in ((without_packages, "No module named 'tensorflow'"), (tmp_path / "absent", "No such file")):
         with pytest.raises(InputError, match=rf"{cause}.*tftrim\[verify\].*--python"):
-            Runtime(python, 60).start()
+            Child(Setup(python), 60).start()
 
 
 @pytest.mark.parametrize(
@@ -33,8 +34,8 @@ def test_says_how_to_get_tensorflow(tmp_path):
     ],
 )
 def test_a_crash_or_hang_is_a_message_and_the_process_restarts(tmp_path, script, timeout, message):
-    runtime = Runtime(interpreter(tmp_path, f"{STARTS}; {script}"), timeout)
+    child = Child(Setup(interpreter(tmp_path, f"{STARTS}; {script}")), timeout)
     with pytest.raises(CrashError, match=message):
-        runtime.load(ModelFile(tmp_path, None))
-    assert runtime.start() == "2.0"
-    runtime.close()
+        Session(child, ModelFile(tmp_path, None))
+    assert child.start().version == "2.0"
+    child.close()

@@ -50,7 +50,8 @@ def test_passes_honest_rounding():
 
 def test_passes_rounding_that_the_model_magnifies():
     before, after = (
-        graph("x: f32[n,64]", f"y = Sin({product})") for product in ("Mul(Mul(x, 0.7), 1000.0)", "Mul(x, 700.0)")
+        graph("x: f32[n,64]", f"y = Sin({product})")
+        for product in ("Mul(Abs(Mul(x, 0.7)), 1000.0)", "Mul(Abs(x), 700.0)")
     )
     assert tftrim.verify(before, after)
     assert not tftrim.verify(before, after, tolerance=1e-4)
@@ -196,6 +197,23 @@ def test_a_model_that_touches_files_runs_only_if_trusted(tmp_path):
     assert written.exists()
 
 
+def test_what_no_output_needs_does_not_write_either(tmp_path):
+    """TensorFlow evaluates the sizes of a Reshape while it imports the graph."""
+    dump = f"DebugIdentity([2, 2], tensor_name='sizes:0', debug_urls=['file://{tmp_path}/dump'])"
+    model = graph("x: f32[4]", f"y = Neg(x); z = Reshape(x, {dump})")
+    with pytest.raises(tftrim.InputError, match=r"DebugIdentity.*no output needs that.*--trust"):
+        tftrim.verify(model, model, outputs="y")
+    idle = graph("x: f32[4]", f"y = Neg(x); z = Reshape(x, Identity([2, 2], after=[WriteFile('{tmp_path}/w', 'a')]))")
+    assert tftrim.verify(idle, idle, outputs="y")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_compiled_module_counts_as_code():
+    model = graph("x: f32[4]", "y = XlaCallModule(x, version=9, module='', Sout=[[4]], Tout=[f32])")
+    with pytest.raises(tftrim.InputError, match=r"XlaCallModule.*--trust"):
+        tftrim.verify(model, model)
+
+
 @pytest.fixture
 def wrong_rule():
     @tftrim.register_rule("Relu", math="exact")
@@ -216,6 +234,13 @@ def test_names_a_wrong_rule_and_writes_nothing(tmp_path, run, wrong_rule):
     assert not (tmp_path / "out.pb").exists()
     assert run(*command, "--skip", "relu-is-abs")[0] == 0
     assert (tmp_path / "out.pb").exists()
+
+
+def test_sees_a_wrong_rule_in_a_branch(wrong_rule):
+    arms = [function("f", "a: f32", "r = Relu(a)", "r"), function("g", "a: f32", "r = Relu(Sin(a))", "r")]
+    text = "y = StatelessIf(Greater(Sum(x, [0]), 0.0), x, then_branch=fn('f'), else_branch=fn('g'), Tout=[f32])"
+    with pytest.raises(tftrim.ModelError, match="other answers"):
+        tftrim.optimize(graph("x: f32[4]", text, functions=arms), verify=True)
 
 
 def test_optimize_writes_nothing_that_is_unproven(tmp_path, run):

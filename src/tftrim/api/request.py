@@ -53,17 +53,26 @@ class Request:
     verify: bool = False
     feeds: FeedSource | Sequence[FeedSource] = ()
     seed: int = 0
+    metric: Literal["max", "norm", "cosine", "top1"] | None = None
     tolerance: float | None = None
+    minimum: float | None = None
     python: FilePath | None = None
     before_python: FilePath | None = None
     timeout: float = 600
     trust: bool = False
     time: bool = False
+    max_slowdown: float | None = None
+    threads: int | None = None
 
     # Writing.
     output: FilePath | None = None
     force: bool = False
     report: FilePath | None = None
+
+    @property
+    def is_lossy(self) -> bool:
+        """Whether the user asked for approximate answers."""
+        return self.weights is not None
 
     def settings(self, notes: list[str]) -> Settings:
         math = Math.named(self.math)

@@ -13,7 +13,7 @@ from tftrim.ir.node import PARAMETER, SINK
 
 if TYPE_CHECKING:
     from tftrim.rewrite import Journal
-    from tftrim.runtime import Verification
+    from tftrim.runtime.verification.result import Verification
 
 FREE_OPS = frozenset(
     {"Const", "Placeholder", "Variable", "VariableV2", "VarHandleOp", "ReadVariableOp", PARAMETER, SINK}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import os
 import re
@@ -10,14 +9,11 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from tftrim.core import proto
 from tftrim.core.errors import InputError, ModelError
-from tftrim.core.tensors import Tensor, decode_tensor, encode_tensor
 
 _RUNNER = Path(__file__).with_name("runner.py")
 _HOW_TO_GET_IT = "install it with `pip install 'tftrim[verify]'`, or name an interpreter that has it with --python"
@@ -31,73 +27,79 @@ class RunError(ModelError):
 
 
 class CrashError(RunError):
-    """The child process died or hung, and the loaded model is gone with it."""
+    """The child process died or hung, and its sessions are gone with it."""
 
 
-class ModelFile(NamedTuple):
-    """A SavedModel's folder and the tags of one of its graphs, or a GraphDef's file and None."""
+class Setup(NamedTuple):
+    """What TensorFlow settles once for a process. None and 0 leave the choice to it and to the environment."""
 
-    path: Path
-    tags: Sequence[str] | None
-
-
-class Request(NamedTuple):
-    """One run, in tensor names."""
-
-    feed: Mapping[str, Tensor]
-    fetches: Sequence[str]
-    targets: Sequence[str]
+    python: str | os.PathLike[str] | None = None
+    onednn: bool | None = None
+    threads: int = 0
 
 
-class Runtime:
-    """The process starts on first use, and again after a crash. `timeout` is in seconds, for each step."""
+class Build(NamedTuple):
+    """What a child turned out to be. Not every TensorFlow has oneDNN."""
 
-    def __init__(self, python: str | os.PathLike[str] | None, timeout: float) -> None:
-        self._python = os.fspath(python or sys.executable)
+    version: str
+    has_onednn: bool
+
+
+class Child:
+    """The process starts at once, and again after a crash. `timeout` is in seconds, for each step."""
+
+    def __init__(self, setup: Setup, timeout: float) -> None:
+        self._setup = setup
+        self._python = os.path.expanduser(setup.python or sys.executable)  # noqa: PTH111 - a Path would drop a ./
         self._timeout = timeout
         self._process: subprocess.Popen[bytes] | None = None
         self._log: IO[bytes]
-        self._version = ""
+        self._build: Build | None = None
+        self.life = 0
+        """How many processes have ended."""
+        self._spawn()
 
-    def start(self) -> str:
-        """Gives TensorFlow's version."""
+    def start(self) -> Build:
+        """Wait until TensorFlow is imported."""
         if self._process is None:
-            self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the process
+            self._spawn()
+        if self._build is None:
             try:
-                self._process = self._spawn()
-                self._version = self._ask("version", max(self._timeout, _MIN_START_SECONDS))
-            except (OSError, RunError) as error:
+                self._build = Build(
+                    *self._ask("start", max(self._timeout, _MIN_START_SECONDS), threads=self._setup.threads)
+                )
+            except RunError as error:
                 self.close()
-                self._log.close()
-                reason = error.strerror if isinstance(error, OSError) else error
-                raise InputError(f"cannot run TensorFlow with {self._python} ({reason}); {_HOW_TO_GET_IT}") from None
-        return self._version
+                raise self._refusal(error) from None
+        return self._build
 
-    def load(self, model: ModelFile, *, as_deployed: bool = False) -> float:
-        """Replace the loaded model. Gives the seconds that loading took."""
+    def ask(self, method: str, **arguments: Any) -> Any:
+        """Call a method of the runner."""
         self.start()
-        path = str(model.path.absolute())
-        return float(self._ask("load", self._timeout, path=path, tags=model.tags, as_deployed=as_deployed))
-
-    def run(self, request: Request) -> list[Tensor]:
-        return [_decoded(text) for text in self._ask("run", self._timeout, **_arguments(request))]
-
-    def time(self, request: Request) -> tuple[float, float]:
-        """The seconds of the first call, and of a typical later one."""
-        first, later = self._ask("time", self._timeout, **_arguments(request))
-        return first, later
+        return self._ask(method, self._timeout, **arguments)
 
     def close(self) -> None:
         if self._process is not None:
-            process, self._process = self._process, None
+            process, self._process, self._build = self._process, None, None
+            self.life += 1
             process.kill()
             with suppress(OSError), process, self._log:  # closing the pipe of a dead child may fail
                 pass
 
-    def _spawn(self) -> subprocess.Popen[bytes]:
+    def _spawn(self) -> None:
         environment = {"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ}
-        pipe = subprocess.PIPE
-        return subprocess.Popen([self._python, _RUNNER], stdin=pipe, stdout=pipe, stderr=self._log, env=environment)
+        if self._setup.onednn is not None:
+            environment["TF_ENABLE_ONEDNN_OPTS"] = str(int(self._setup.onednn))
+        self._log, pipe = tempfile.TemporaryFile(), subprocess.PIPE  # noqa: SIM115 - it lives as long as the process
+        try:
+            command = [self._python, str(_RUNNER)]
+            self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._log, env=environment)
+        except OSError as error:
+            self._log.close()
+            raise self._refusal(error.strerror) from None
+
+    def _refusal(self, reason: object) -> InputError:
+        return InputError(f"cannot run TensorFlow with {self._python} ({reason}); {_HOW_TO_GET_IT}")
 
     def _ask(self, method: str, timeout: float, **arguments: Any) -> Any:
         process = self._process
@@ -111,7 +113,7 @@ class Runtime:
         watchdog = threading.Timer(min(timeout, threading.TIMEOUT_MAX), give_up)
         watchdog.start()
         try:
-            process.stdin.write(json.dumps({"method": method, "arguments": arguments}).encode() + b"\n")
+            process.stdin.write(json.dumps({"method": method, "with": arguments}).encode() + b"\n")
             process.stdin.flush()
             # A wrapper of the interpreter may print before the runner takes over.
             reply = json.loads(next((line for line in process.stdout if line.startswith(b'{"')), b""))
@@ -121,6 +123,9 @@ class Runtime:
             message = hang if is_late.is_set() else self._describe_crash(status)
             self.close()
             raise CrashError(message) from None
+        except BaseException:  # after Ctrl-C, nothing may wait for the reply
+            self.close()
+            raise
         finally:
             watchdog.cancel()
         if "error" in reply:
@@ -133,20 +138,6 @@ class Runtime:
         last_words = [line for line in lines if "Check failed" in line][-1:] or lines[-1:]
         how = f"on signal {-status}" if status < 0 else f"with status {status}"
         return f"the TensorFlow process ended {how}" + "".join(f", saying: {_one_line(line)}" for line in last_words)
-
-
-def _arguments(request: Request) -> dict[str, Any]:
-    return request._asdict() | {"feed": {name: _encoded(tensor) for name, tensor in request.feed.items()}}
-
-
-def _encoded(tensor: Tensor) -> str:
-    message = proto.TensorProto()
-    encode_tensor(tensor, message)
-    return base64.b64encode(message.SerializeToString()).decode()
-
-
-def _decoded(text: str) -> Tensor:
-    return decode_tensor(proto.TensorProto.FromString(base64.b64decode(text)))
 
 
 def _one_line(message: str) -> str:

@@ -1,69 +1,91 @@
 """The child process that runs models in TensorFlow.
 
 It must work on Python 3.7 with TensorFlow 1.15, where tftrim is not installed, so it imports nothing of tftrim's.
-Each request and each reply is one line of JSON, in which a tensor is a TensorProto in base64.
+Each request and each reply is one line of JSON, in which a protobuf message is in base64.
 """
 
 from __future__ import annotations
 
 import base64
+import gc
 import importlib
+import itertools
 import json
 import os
-import statistics
 import sys
 import time
 from pathlib import Path
 from typing import Any, TextIO
 
-TIMED_SECONDS = 2.0
-MIN_TIMED_RUNS, MAX_TIMED_RUNS = 3, 50
-
 
 class Runner:
-    """Holds one model at a time. Each public method is a request."""
+    """Each public method is a request. `session` is a number that `load` gave."""
 
     def __init__(self) -> None:
         self._tf = importlib.import_module("tensorflow").compat.v1
+        self._config = importlib.import_module("tensorflow.core.protobuf.config_pb2")
         self._tensor_proto = importlib.import_module("tensorflow.core.framework.tensor_pb2").TensorProto
-        self._tf.disable_eager_execution()
-        self._session: Any = None
+        self._sessions: dict[int, Any] = {}
+        self._prepared: dict[int, list[tuple[Any, list[Any]]]] = {}
+        self._numbers = itertools.count()
+        self._threads = 0
+        gc.freeze()  # spares each collection a walk over TensorFlow itself
 
-    def version(self) -> str:
-        return str(importlib.import_module("tensorflow").__version__)
+    def start(self, threads: int) -> tuple[str, bool]:
+        """Gives the version, and whether oneDNN is on. All sessions of a process share their threads."""
+        self._threads = threads
+        has_onednn = importlib.import_module("tensorflow.python.framework.test_util").IsMklEnabled()
+        return str(importlib.import_module("tensorflow").__version__), bool(has_onednn)
 
-    def load(self, path: str, tags: list[str] | None, as_deployed: bool) -> float:
-        """Open a SavedModel, or without `tags` a GraphDef. Gives the seconds that it took."""
-        if self._session is not None:
-            self._session.close()
-        self._session = self._tf.Session(graph=self._tf.Graph(), config=self._config(as_deployed))
+    def load(self, path: str, tags: list[str] | None, optimizers: bool, gpu: bool) -> tuple[int, float]:
+        """Open a SavedModel, or without `tags` a GraphDef. Gives a session, and the seconds that it took."""
+        session = self._tf.Session(graph=self._tf.Graph(), config=self._configured(optimizers, gpu))
         start = time.perf_counter()
-        with self._session.graph.as_default():
+        with session.graph.as_default():
             if tags is None:
                 self._import_graph(Path(path).read_bytes())
             else:
-                self._load_saved_model(path, tags)
-        return time.perf_counter() - start
+                self._load_saved_model(session, path, tags)
+        number = next(self._numbers)
+        self._sessions[number], self._prepared[number] = session, []
+        return number, time.perf_counter() - start
 
-    def run(self, feed: dict[str, str], fetches: list[str], targets: list[str]) -> list[str]:
-        arrays, _ = self._session.run([fetches, targets], self._decoded(feed))
-        return [self._encoded(array, name) for array, name in zip(arrays, fetches)]
+    def close(self, session: int) -> None:
+        del self._prepared[session]
+        self._sessions.pop(session).close()
+        gc.collect()  # a graph is full of cycles, and holds its constants
 
-    def time(self, feed: dict[str, str], fetches: list[str], targets: list[str]) -> list[float]:
-        """The seconds of the first call, which prepares the graph, and the median of the later ones."""
-        arrays = self._decoded(feed)
-        seconds: list[float] = []
-        while len(seconds) <= MIN_TIMED_RUNS or (sum(seconds[1:]) < TIMED_SECONDS and len(seconds) <= MAX_TIMED_RUNS):
-            start = time.perf_counter()
-            self._session.run([fetches, targets], arrays)
-            seconds.append(time.perf_counter() - start)
-        return [seconds[0], statistics.median(seconds[1:])]
+    def run(self, session: int, feed: dict[str, str], fetches: list[str], targets: list[str]) -> list[str]:
+        opened = self._sessions[session]
+        arrays, _ = opened.run([fetches, targets], self._decoded(feed))
+        dtypes = [opened.graph.get_tensor_by_name(name).dtype.base_dtype for name in fetches]
+        return [_text(self._tf.make_tensor_proto(a, None if t.is_quantized else t)) for a, t in zip(arrays, dtypes)]
 
-    def _config(self, as_deployed: bool) -> Any:
-        """Answers come from the graph as it is written: TensorFlow's optimizers and GPUs add their own errors."""
+    def prepare(self, session: int, feed: dict[str, str], fetches: list[str], targets: list[str]) -> tuple[int, float]:
+        """Make a call once. Gives a number by which `repeat` makes it again, and the seconds that it took."""
+        arrays, start = self._decoded(feed), time.perf_counter()
+        computed = [name for name in dict.fromkeys(fetches) if name not in feed]
+        options = self._config.CallableOptions(feed=list(arrays), fetch=computed, target=targets)
+        function = self._sessions[session]._make_callable_from_options(options)  # no work in Python, as in a server
+        function(*arrays.values())
+        self._prepared[session].append((function, list(arrays.values())))
+        return len(self._prepared[session]) - 1, time.perf_counter() - start
+
+    def repeat(self, session: int, call: int, times: int) -> float:
+        """The seconds of one call. With one thread those are CPU seconds, which other programs do not add to."""
+        function, arrays = self._prepared[session][call]
+        clock = time.process_time if self._threads == 1 else time.perf_counter
+        start = clock()
+        for _ in range(times):
+            function(*arrays)
+        return (clock() - start) / times
+
+    def _configured(self, optimizers: bool, gpu: bool) -> Any:
         config = self._tf.ConfigProto(allow_soft_placement=True)
-        if not as_deployed:
+        config.intra_op_parallelism_threads = config.inter_op_parallelism_threads = self._threads
+        if not gpu:
             config.device_count["GPU"] = 0
+        if not optimizers:
             config.graph_options.rewrite_options.disable_meta_optimizer = True
             config.graph_options.optimizer_options.opt_level = self._tf.OptimizerOptions.L0
         return config
@@ -81,11 +103,11 @@ class Runner:
             node.device = ""
         self._tf.import_graph_def(graph_def, name="")
 
-    def _load_saved_model(self, path: str, tags: list[str]) -> None:
-        meta_graph = self._tf.saved_model.load(self._session, tags, path, clear_devices=True)
+    def _load_saved_model(self, session: Any, path: str, tags: list[str]) -> None:
+        meta_graph = self._tf.saved_model.load(session, tags, path, clear_devices=True)
         parts = {*meta_graph.signature_def, *meta_graph.collection_def}
         if parts.isdisjoint(["__saved_model_init_op", "saved_model_main_op", "legacy_init_op"]):
-            self._session.run(self._tf.get_collection("table_initializer"))
+            session.run(self._tf.get_collection("table_initializer"))
 
     def _decoded(self, feed: dict[str, str]) -> dict[str, Any]:
         return {
@@ -93,23 +115,28 @@ class Runner:
             for name, text in feed.items()
         }
 
-    def _encoded(self, array: Any, name: str) -> str:
-        dtype = self._session.graph.get_tensor_by_name(name).dtype.base_dtype
-        is_plain = not dtype.is_quantized
-        tensor = self._tf.make_tensor_proto(array, dtype) if is_plain else self._tf.make_tensor_proto(array)
-        return base64.b64encode(tensor.SerializeToString()).decode()
+
+def _text(message: Any) -> str:
+    return base64.b64encode(message.SerializeToString()).decode()
 
 
 def serve(replies: TextIO) -> None:
-    runner = None
+    runner, failure = None, ""
+    try:
+        runner = Runner()  # before the first request, so that the parent can work meanwhile
+    except Exception as error:
+        failure = _described(error)
     for line in sys.stdin:
         request = json.loads(line)
         try:
-            runner = runner or Runner()
-            reply = {"result": getattr(runner, request["method"])(**request["arguments"])}
+            reply = {"error": failure} if failure else {"result": getattr(runner, request["method"])(**request["with"])}
         except Exception as error:
-            reply = {"error": f"{type(error).__name__}: {getattr(error, 'message', error)}"}
+            reply = {"error": _described(error)}
         print(json.dumps(reply), file=replies, flush=True)
+
+
+def _described(error: Exception) -> str:
+    return f"{type(error).__name__}: {getattr(error, 'message', error)}"
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ _NETWORK_OPS = """
     DataServiceDataset DataServiceDatasetV2 DataServiceDatasetV3 DataServiceDatasetV4 RegisterDataset RegisterDatasetV2
     RpcClient RpcCall RpcServer RpcServerRegister RpcServerStart RemoteCall
 """
-_CODE_OPS = "PyFunc PyFuncStateless EagerPyFunc DatasetFromGraph Abort"
+_CODE_OPS = "PyFunc PyFuncStateless EagerPyFunc DatasetFromGraph XlaCallModule XlaCustomCall XlaCustomCallV2 Abort"
 
 OUTSIDE_OPS = frozenset(f"{_FILE_OPS} {_NETWORK_OPS} {_CODE_OPS}".split())
 """The ops that can touch files, use the network, run code that is not in the graph, or end the process."""

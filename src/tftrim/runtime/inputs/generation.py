@@ -46,9 +46,13 @@ class Generator:
         self._rng = np.random.default_rng(seed)
         self._sampler = Sampler(module, words, self._rng)
 
-    def feed(self, attempt: Attempt) -> dict[str, Tensor]:
-        """By key. An input that has a default is left out of all calls but every third."""
-        layout = self._sizer.next_layout(*attempt)
+    def feed(self, attempt: Attempt) -> dict[str, Tensor] | None:
+        """By key; None for a probe that changes no input. One with a default is in every third call only."""
+        layout = (
+            self._sizer.next_layout(*attempt[:2])
+            if attempt.probe is None
+            else self._sizer.probing_layout(attempt.failures)
+        )
         if (count := sum(map(math.prod, layout.values()))) > _MAX_ELEMENTS:
             raise InputError(f"the inputs have {count:,} elements, too many to generate; give them with --feed")
         feeds_defaults = attempt.number % 3 == 2 or all(map(_has_default, layout))
@@ -63,6 +67,8 @@ class Generator:
         for values, splits in self._ragged_keys(layout, attempt):
             if not any(splits in keys for keys in sparse):
                 arrays |= self._ragged(values, splits, layout, attempt)
+        if attempt.probe is not None and attempt.probe not in self._sampler.probed:
+            return None
         return {key: as_tensor(array, _base(self._inputs[key])) for key, array in arrays.items()}
 
     def _sparse_keys(self, layout: Layout) -> Iterator[list[str]]:

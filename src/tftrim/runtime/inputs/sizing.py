@@ -18,6 +18,8 @@ _BATCH_SIZES = (2, 1, 3)
 _SIZES = (6, 9, 16, 33, 48, 75, 96, 128, 161, 224, 299, 512, 1024, 4096, 16000)
 _RANKS = (2, 1, 4, 3, 0)
 _MAX_OPEN_ELEMENTS = 1 << 21
+_MAX_SMALL_ELEMENTS = 256
+_PROBING_ROWS = 32
 _SETTING = re.compile(r"keep|drop|prob|rate|phase|train", re.IGNORECASE)
 
 
@@ -31,11 +33,27 @@ class Sizer:
         self._shapes = {value: inference.sizes.resolve(Fact(shape)).shape for value, shape in inference.inputs.items()}
         self._sizes = sorted({*_SIZES, *_reshaped_sizes(module)})
         self._position = 0
+        self._layouts: list[Layout] = []
         self._verdicts: dict[tuple[tuple[int, ...], ...], bool] = {}
 
     def next_layout(self, attempt: int, failures: int) -> Layout:
         """Each is larger than the last, until the sizes start over. If none fits, TensorFlow gets to say why."""
-        batch = _BATCH_SIZES[attempt % len(_BATCH_SIZES)]
+        self._layouts.append(self._search(_BATCH_SIZES[attempt % len(_BATCH_SIZES)], failures))
+        return self._layouts[-1]
+
+    def probing_layout(self, attempt: int) -> Layout:
+        """That of an earlier attempt. A tie is rare, so small inputs get many more rows."""
+        layout = self._layouts[attempt]
+        rows = _PROBING_ROWS if sum(map(math.prod, layout.values())) <= _MAX_SMALL_ELEMENTS else 1
+        longer = {
+            value: (dims[0] * rows, *dims[1:])
+            if dims and not isinstance((self._shapes[value].dims or [None])[0], int)
+            else dims
+            for value, dims in layout.items()
+        }
+        return longer if self._fits(longer) else layout
+
+    def _search(self, batch: int, failures: int) -> Layout:
         for _ in self._sizes:
             size = self._sizes[self._position % len(self._sizes)]
             self._position += 1

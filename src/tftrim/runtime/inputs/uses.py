@@ -7,12 +7,10 @@ from typing import TypeAlias
 
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Graph, Module, Node, Value
+from tftrim.semantics import moved_inputs
 
 Use: TypeAlias = tuple[Node, int]
 
-_MOVING_OPS = frozenset(
-    "Identity Reshape Squeeze ExpandDims StridedSlice Slice Transpose EnsureShape Enter Switch".split()  # noqa: SIM905
-)
 _MEASURING_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike", "Where"})
 _GATHER_OPS = frozenset({"Gather", "GatherV2", "ResourceGather", "GatherNd", "ResourceGatherNd"})
 
@@ -62,7 +60,7 @@ def _carries(node: Node, operand: Value, result: Value) -> bool:
     if result.dtype.is_integer:
         return operand.dtype.is_integer or (node.op == "Cast" and operand.dtype.is_float)
     is_text = operand.dtype is result.dtype is dtypes.string and not node.op.startswith(("Parse", "Decode"))
-    return is_text or (node.op in _MOVING_OPS and operand is node.inputs[0])
+    return is_text or operand in (node.inputs[:1] if node.op in ("Enter", "Switch") else moved_inputs(node))
 
 
 def index_limit(uses: list[Use]) -> int | None:

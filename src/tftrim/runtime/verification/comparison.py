@@ -1,4 +1,4 @@
-"""Judge one output of two models over all calls: do they agree, and did that show anything?"""
+"""How far two tensors differ, and whether agreeing with one shows anything."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tftrim.core.tensors import Array, DType, Tensor, as_tensor, dtypes
+from tftrim.core.tensors import Array, DType, Tensor, dtypes
 from tftrim.ir import Module
 
 Status = Literal["same", "approximate", "different", "unproven"]
@@ -35,6 +35,7 @@ class Output(NamedTuple):
     relative_error: float | None = None
     tolerance: float | None = None
     remark: str = ""
+    worst_call: int | None = None
 
 
 class Difference(NamedTuple):
@@ -60,16 +61,28 @@ def describe_mismatch(expected: Tensor, actual: Tensor) -> str | None:
     return None if is_alike else f"is {actual!r} instead of {expected!r}"
 
 
+def has_same_bits(expected: Tensor, actual: Tensor) -> bool:
+    """All NaNs are alike."""
+    if difference(expected, actual).relative > 0:
+        return False
+    wanted, got = (widened(tensor) for tensor in (expected, actual)) if expected.dtype.is_float else (0.0, 0.0)
+    return bool(np.all((np.signbit(wanted) == np.signbit(got)) | np.isnan(wanted)))
+
+
+def widened(tensor: Tensor) -> Array:
+    return tensor.array().astype(np.complex128 if tensor.dtype.is_complex else np.float64)
+
+
 def difference(expected: Tensor, actual: Tensor) -> Difference:
-    """The largest error of two tensors with the same dtype and shape."""
-    wanted, got = expected.array(), actual.array()
+    """The largest error."""
+    if mismatch := describe_mismatch(expected, actual):
+        return Difference(None, math.inf, mismatch)
     if not is_inexact(expected.dtype):
-        count = int(np.count_nonzero(wanted != got))
+        count = int(np.count_nonzero(expected.array() != actual.array()))
         return Difference(
             None, count / max(expected.size, 1), f"{count} of {expected.size} elements differ" * (count > 0)
         )
-    wide = np.complex128 if expected.dtype.is_complex else np.float64
-    wanted, got = wanted.astype(wide), got.astype(wide)
+    wanted, got = widened(expected), widened(actual)
     finite = np.isfinite(wanted) & np.isfinite(got)
     if not np.array_equal(wanted[~finite], got[~finite], equal_nan=True):
         return Difference(math.inf, math.inf, "NaN or infinity lie elsewhere")
@@ -87,13 +100,6 @@ def _typical(magnitudes: Array) -> float:
     if not nonzero.size:
         return 1.0
     return float(min(np.hypot.reduce(nonzero) / math.sqrt(nonzero.size), max(1.0, 4 * np.quantile(nonzero, 0.25))))
-
-
-def nudge(tensor: Tensor) -> Tensor:
-    """Off by one rounding error. Zeros and scalars, which are often padding and settings, stay."""
-    if not tensor.shape or tensor.dtype not in (dtypes.float16, dtypes.float32, dtypes.float64):
-        return tensor
-    return as_tensor(tensor.array() * (1 + np.finfo(tensor.dtype.numpy).eps), tensor.dtype)
 
 
 def is_all_nan(tensor: Tensor) -> bool:

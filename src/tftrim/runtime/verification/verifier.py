@@ -2,138 +2,155 @@
 
 from __future__ import annotations
 
-import math
-import os
-import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from pathlib import Path
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from tftrim import formats
 from tftrim.core.dims import Shape
-from tftrim.core.errors import InputError
+from tftrim.core.errors import ModelError
 from tftrim.core.tensors import Tensor
-from tftrim.formats import Package
 from tftrim.ir import Module
-from tftrim.ir.lookup import find_value
-from tftrim.ir.node import PLACEHOLDER_OPS
-from tftrim.runtime.child import ModelFile, Runtime
-from tftrim.runtime.inputs.feeds import FeedSource, assign_feed, read_feed
+from tftrim.runtime.bench import Bench, Subject
+from tftrim.runtime.child import Child, RunError, Setup
+from tftrim.runtime.inputs.feeds import assign_feed, read_feeds
+from tftrim.runtime.inputs.planning import Inputs
+from tftrim.runtime.racing import race
 from tftrim.runtime.safety import refuse_outside_ops
+from tftrim.runtime.session import ModelFile, Query, Session
+from tftrim.runtime.verification.checks import Checks
 from tftrim.runtime.verification.comparison import Output
-from tftrim.runtime.verification.pairing import Pair, pair_modules, pair_signatures
-from tftrim.runtime.verification.result import Verification
-from tftrim.runtime.verification.trial import Inputs, Original, Trial
+from tftrim.runtime.verification.locating import Divergence, Side, first_divergence
+from tftrim.runtime.verification.pairing import narrowed_inputs, pair_modules, pair_signatures, signature_changes
+from tftrim.runtime.verification.result import Timing, Verification
+from tftrim.runtime.verification.trial import Original, Trial
+from tftrim.targets import Runtime
 
 Narrowing = Callable[[Module], tuple[Mapping[str, Shape], Mapping[str, Tensor]]]
 """Gives the shapes and values to which the user narrowed a module's tensors, by name."""
 
-
-class Checks(NamedTuple):
-    """The choices of one verification; see `tftrim.verify`. With `is_lossy`, errors are reported and pass."""
-
-    feeds: Sequence[FeedSource] = ()
-    seed: int = 0
-    tolerance: float | None = None
-    is_lossy: bool = False
-    python: str | os.PathLike[str] | None = None
-    before_python: str | os.PathLike[str] | None = None
-    timeout: float = 600
-    trust: bool = False
-    time: bool = False
+_GRAVITY = ("unproven", "same", "approximate", "different")
+"""Of an output's verdicts under several settings, the gravest holds."""
 
 
-class Subject(NamedTuple):
-    """A model, and the file or folder from which TensorFlow can load it."""
+class Setting(NamedTuple):
+    """The children that run the original and the other model under one setting of oneDNN."""
 
-    package: Package
-    path: Path
+    before: Child
+    after: Child
 
-    def file(self, module: Module) -> ModelFile:
-        if not self.path.is_dir():
-            return ModelFile(self.path, None)
-        return ModelFile(self.path, module.tags if module.meta_graph else ["serve"])
+    @property
+    def name(self) -> str:
+        return "with oneDNN" if self.after.start().has_onednn else "without oneDNN"
 
 
-class Verifier(ExitStack):
-    """Owns the child processes and a scratch folder for the length of a `with` block."""
-
-    def __init__(self, checks: Checks) -> None:
-        super().__init__()
-        if checks.seed < 0 or not checks.timeout > 0 or not (checks.tolerance or 0) >= 0:
-            raise InputError("the seed and the tolerance must be at least 0, and the timeout above 0")
-        self._checks = checks
-        self._feeds = [read_feed(feed) for feed in checks.feeds]
-        self._runtime = Runtime(checks.python, checks.timeout)
-        self._reference = Runtime(checks.before_python, checks.timeout) if checks.before_python else self._runtime
-        self._trials: list[Trial] = []
+class Verifier:
+    def __init__(self, bench: Bench, checks: Checks) -> None:
+        self.checks = checks
+        self.trials: list[Trial] = []
+        self._bench = bench
+        self._feeds = read_feeds(checks.feeds)
+        self._settings: list[Setting] = []
         self._notes: list[str] = []
-
-    def __enter__(self) -> Self:
-        self._scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="tftrim-")))
-        self.callback(self._runtime.close)
-        self.callback(self._reference.close)
-        return self
-
-    def write(self, package: Package, name: str) -> Subject:
-        """Put a model in the scratch folder, in the format that `name` implies."""
-        formats.write(package, f"{self._scratch}/{name}", force=True)
-        return Subject(package, self._scratch / name)
+        self._changes: list[str] = []
 
     def verify(self, before: Subject, after: Subject, narrowing: Narrowing) -> Verification:
+        checks = self.checks
         for subject in (before, after):
             subject.package.require_signature("only signatures can be compared, so export it with one")
         modules = list(pair_modules(before.package.modules, after.package.modules))
-        for original, other in modules if not self._checks.trust else ():
+        for original, other in modules if not checks.trust else ():
             refuse_outside_ops(before.package, original, "the original")
             refuse_outside_ops(after.package, other, "the second model")
-        self._trials = [self._record(before, original, other, narrowing) for original, other in modules]
+        settings = [self._setting(onednn) for onednn in (False, True)[checks.runtime is Runtime.ONEDNN :]]
+        self.trials = [self._trial(before, original, other, narrowing) for original, other in modules]
+        for trial in self.trials:
+            trial.record(settings[0].before)
+            self._notes += trial.notes
+        self._settings = list({setting.name: setting for setting in reversed(settings)}.values())[::-1]
         files = [after.file(other) for _, other in modules]
-        versions = self._reference.start(), self._runtime.start()
-        result = Verification(self._compare(self._runtime, files), versions, [], self._notes)
-        for trial, file in zip(self._trials, files) if self._checks.time and result.verdict != "different" else ():
-            result.timings.extend(trial.time(self._runtime, file))
+        outputs = self._compare(files)
+        versions = settings[0].before.start().version, settings[0].after.start().version
+        names = [setting.name for setting in self._settings]
+        result = Verification(outputs, versions, [], self._notes, names, checks, self._changes)
+        if (checks.time or checks.max_slowdown) and result.verdict != "different":
+            result.timings.extend(each for trial, file in zip(self.trials, files) for each in self._time(trial, file))
         return result
 
     def agrees(self, other: Subject) -> bool:
-        """Whether a variant of the model that `verify` judged agrees with the original, on that one's runtime."""
-        outputs = self._compare(self._reference, [other.file(module) for module in other.package.modules])
-        return all(output.status != "different" for output in outputs)
+        """Whether a variant of the model that `verify` judged agrees with the original, on that one's TensorFlow."""
+        return all(
+            output.status != "different"
+            for child, _ in self._settings
+            for trial, module in zip(self.trials, other.package.modules)
+            for output in trial.compare(child, child, other.file(module))
+        )
 
-    def _record(self, before: Subject, original: Module, other: Module, narrowing: Narrowing) -> Trial:
+    def locate(self, result: Verification, before: Subject, after: Subject) -> Divergence | None:
+        """The subjects are those that `verify` judged, with their calls inlined."""
+        output = next(each for each in result.outputs if each.status == "different")
+        for trial, (original, other) in zip(self.trials, pair_modules(before.package.modules, after.package.modules)):
+            if output.worst_call is None or output.signature not in [
+                trial.original.prefix + key for key in trial.before
+            ]:
+                continue
+            key, feed, _ = trial.calls[output.worst_call]
+            setting = next(each for each in self._settings if trial.is_served(output.worst_call, each.before))
+            with (
+                Session(setting.before, before.file(original), optimizers=False) as old,
+                Session(setting.after, after.file(other), optimizers=False) as new,
+            ):
+                sides = (
+                    Side(original, old, Query.of(trial.before[key], feed)),
+                    Side(other, new, Query.of(trial.after[key], feed)),
+                )
+                return first_divergence(*sides, 0.0 if self.checks.is_exact else trial.rounding)
+        return None
+
+    def _setting(self, onednn: bool | None, threads: int = 0) -> Setting:
+        pythons = self.checks.before_python or self.checks.python, self.checks.python
+        return Setting(*(self._bench.child(Setup(python, onednn, threads)) for python in pythons))
+
+    def _trial(self, before: Subject, original: Module, other: Module, narrowing: Narrowing) -> Trial:
         pairs = pair_signatures(original, other, self._notes)
         shapes, values = narrowing(original)
-        shapes = self._narrowed_by(original, other, pairs) | dict(shapes)
-        feeds = [assign_feed(arrays, original) for arrays in self._feeds]
+        shapes = narrowed_inputs(original, other, pairs) | dict(shapes)
+        self._changes += signature_changes(original, other, pairs)
+        inputs = Inputs([assign_feed(feed, original) for feed in self._feeds], shapes, values, self.checks.seed)
         prefix = f"{','.join(original.tags)}/" if len(before.package.modules) > 1 else ""
-        trial = Trial(self._reference, Original(original, before.file(original), before.package.folder), pairs, prefix)
-        trial.record(Inputs(feeds, shapes, values, self._checks.seed))
-        self._notes += trial.notes
-        return trial
+        return Trial(
+            Original(original, before.file(original), before.package.folder, prefix), pairs, inputs, self.checks
+        )
 
-    def _compare(self, runtime: Runtime, files: Sequence[ModelFile]) -> list[Output]:
-        is_unlimited = self._checks.tolerance == math.inf
-        tolerance, is_lossy = None if is_unlimited else self._checks.tolerance, is_unlimited or self._checks.is_lossy
-        return [
-            output
-            for trial, file in zip(self._trials, files)
-            for output in trial.compare(runtime, file, tolerance, is_lossy=is_lossy)
-        ]
+    def _compare(self, files: Sequence[ModelFile]) -> list[Output]:
+        verdicts: dict[tuple[str, str], dict[str, Output]] = {}
+        for setting in self._settings:
+            for trial, file in zip(self.trials, files):
+                for output in trial.compare(*setting, file):
+                    verdicts.setdefault(output[:2], {})[setting.name] = output
+        return [self._gravest(outputs) for outputs in verdicts.values()]
 
-    def _narrowed_by(self, original: Module, other: Module, pairs: Mapping[str, Pair]) -> dict[str, Shape]:
-        """The shapes of the inputs whose sizes the second model fixes further than the original does."""
-        nodes, other_nodes = original.graph.by_name(), other.graph.by_name()
-        narrowed = {}
-        for before, after in pairs.values():
-            for key, name in after.inputs.items():
-                value, placeholder = find_value(nodes, before.inputs[key]), find_value(other_nodes, name).node
-                own, shape = value.node.attr("shape"), placeholder.attr("shape")
-                if {value.node.op, placeholder.op} <= PLACEHOLDER_OPS and _is_narrower(shape, own):
-                    narrowed[value.name] = shape
-        self._notes += [f"the second model narrows input {name} to {shape}" for name, shape in narrowed.items()]
-        return narrowed
+    def _gravest(self, outputs: Mapping[str, Output]) -> Output:
+        """A remark that does not hold under all settings names its own."""
+        worst = max(outputs.values(), key=lambda each: (_GRAVITY.index(each.status), each.relative_error or 0))
+        remarks = {each.status: f"{name}, {each.remark}" for name, each in outputs.items() if each.remark}
+        if not remarks or all(each.status == worst.status and each.remark for each in outputs.values()):
+            return worst
+        return worst._replace(remark=remarks[max(remarks, key=_GRAVITY.index)])
 
-
-def _is_narrower(shape: object, own: object) -> bool:
-    return isinstance(shape, Shape) and isinstance(own, Shape) and shape != own and shape.relax(own) == own
+    def _time(self, trial: Trial, file: ModelFile) -> Iterator[Timing]:
+        """With the oneDNN setting and the devices that a server on this machine has."""
+        checks = self.checks
+        setting = self._setting(checks.runtime is Runtime.ONEDNN or None, checks.threads or 0)
+        gpu = checks.runtime in (Runtime.ANY, Runtime.GPU)
+        with Session(setting.before, trial.original.file, gpu=gpu) as old, Session(setting.after, file, gpu=gpu) as new:
+            yield Timing(f"{trial.original.prefix}load", old.load_seconds, new.load_seconds)
+            for name, (key, feed, _) in trial.typical_calls():
+                try:
+                    first, second = (
+                        old.time(Query.of(trial.before[key], feed)),
+                        new.time(Query.of(trial.after[key], feed)),
+                    )
+                except RunError as error:
+                    raise ModelError(f"{name} cannot be timed {setting.name}: {error}") from None
+                yield Timing(f"{name}, first call", first.first, second.first)
+                result = race(first, second, checks.max_slowdown)
+                yield Timing(f"{name}, later calls", result.seconds, result.after, checks.max_slowdown)
