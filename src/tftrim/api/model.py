@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from tftrim import formats
 from tftrim.api.live import LiveFunction, LiveGraph, read_live, tensorflow_graph_def
-from tftrim.core.errors import InputError, listed
+from tftrim.core.errors import InputError
+from tftrim.edit.ends import End, choose_ends
+from tftrim.edit.renaming import name_tensors
 from tftrim.formats import Package
 from tftrim.formats.holding import hold
-from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
-from tftrim.ir import Module
-from tftrim.ir.lookup import split_name
 from tftrim.targets import Container
 
 if TYPE_CHECKING:
@@ -28,8 +27,6 @@ class Serializable(Protocol):
 
 Source: TypeAlias = "Model | str | os.PathLike[str] | bytes | Serializable | LiveGraph | LiveFunction"
 Names: TypeAlias = str | Iterable[str]
-
-_MAX_NAMES_SHOWN = 8
 
 
 class Model:
@@ -97,12 +94,15 @@ def load(
 ) -> Model:
     """Read a model from a path, bytes, a GraphDef message, a `tf.Graph` or a `ConcreteFunction`.
 
-    `inputs` and `outputs` are tensor names. Without them the ends come from the signatures, or else from the
-    placeholders and the nodes that nothing consumes.
+    `inputs` and `outputs` are tensor names, keys or `KEY=TENSOR`. Without them the ends come from the signatures, or
+    else from the placeholders and the nodes that nothing consumes.
     """
-    return Model(
-        open_package(source, inputs=inputs, outputs=outputs, checkpoint=checkpoint, tags=tags, signatures=signatures)
+    package = open_package(
+        source, inputs=inputs, outputs=outputs, checkpoint=checkpoint, tags=tags, signatures=signatures
     )
+    for module in package.modules:
+        name_tensors(module, given_keys(inputs, outputs))
+    return Model(package)
 
 
 def open_package(
@@ -113,6 +113,7 @@ def open_package(
     checkpoint: str | os.PathLike[str] | None = None,
     tags: Names | None = None,
     signatures: Names | None = None,
+    keep: Names = (),
 ) -> Package:
     """A package with its ends bound, which the caller may change."""
     package = copy_package(source._package) if isinstance(source, Model) else read_live(source)
@@ -125,7 +126,10 @@ def open_package(
         )
     elif checkpoint or tags or signatures:
         raise InputError("a checkpoint, tags and signatures are chosen when a file is read; drop that argument")
-    _bind_ends(package, name_list(inputs), name_list(outputs))
+    for module in package.modules:
+        # The top-level graph of a model with objects holds nothing to guess from but its saver.
+        if inputs is not None or outputs is not None or keep or not (module.served or package.objects != "none"):
+            choose_ends(module, ends_of(inputs), ends_of(outputs), name_list(keep) or [], package.notes)
     return package
 
 
@@ -144,6 +148,15 @@ def name_list(names: Names | None) -> list[str] | None:
     return list(dict.fromkeys(part for part in parts if part))
 
 
+def ends_of(names: Names | None) -> list[End] | None:
+    listed = name_list(names)
+    return None if listed is None else list(map(End.parse, listed))
+
+
+def given_keys(inputs: Names | None, outputs: Names | None) -> list[str]:
+    return [end.key for names in (inputs, outputs) for end in ends_of(names) or () if end.key]
+
+
 def _path_or_bytes(source: Source) -> str | os.PathLike[str] | bytes:
     if isinstance(source, str | os.PathLike):
         return source
@@ -152,29 +165,3 @@ def _path_or_bytes(source: Source) -> str | os.PathLike[str] | bytes:
     if hasattr(source, "SerializeToString"):
         return source.SerializeToString()
     raise InputError(f"cannot read a model from a {type(source).__name__}; give a path, bytes, a graph or a function")
-
-
-def _bind_ends(package: Package, inputs: list[str] | None, outputs: list[str] | None) -> None:
-    for module in package.modules:
-        # The top-level graph of a model with objects holds nothing to guess from but its saver.
-        if (module.served or package.objects != "none") and inputs is None and outputs is None:
-            continue
-        _refuse_keys(module, [*(inputs or ()), *(outputs or ())])
-        served = [name for signature in module.served.values() for name in signature.outputs.values()]
-        fetched = served if outputs is None and module.served else outputs
-        signature = module.make_signature(inputs, fetched)
-        loading = {key: each for key, each in module.signatures.items() if key not in module.served}
-        module.bind({DEFAULT_SIGNATURE: signature} | loading)
-        if inputs is None and signature.inputs:
-            names = listed([*signature.inputs.values()], _MAX_NAMES_SHOWN)
-            package.notes.append(f"inputs, taken from the placeholders: {names}")
-        if fetched is None:
-            names = listed([*signature.outputs.values(), *signature.targets], _MAX_NAMES_SHOWN)
-            package.notes.append(f"outputs, taken from the nodes that nothing consumes: {names or 'none'}")
-
-
-def _refuse_keys(module: Module, names: list[str]) -> None:
-    tensors = {key: name for each in module.served.values() for key, name in {**each.inputs, **each.outputs}.items()}
-    for name in names:
-        if name in tensors and split_name(name)[0] not in module.graph.by_name():
-            raise InputError(f"{name} is a key of a signature, not a tensor; did you mean {tensors[name]}?")

@@ -41,6 +41,7 @@ class Optimization:
                 checkpoint=request.checkpoint,
                 tags=request.tags,
                 signatures=request.signatures,
+                keep=request.keep,
             )
         self.settings = request.settings(self.package.notes)
         self.format = (

@@ -23,7 +23,7 @@ from tftrim.transforms.rounds import optimize_module
 
 def subject_of(bench: Bench, source: Source, package: Package) -> Subject:
     """TensorFlow reads the user's own files wherever it can, so that a fault in tftrim's reading shows too."""
-    is_file = isinstance(source, str | os.PathLike)
+    is_file = isinstance(source, str | os.PathLike) and not any(module.is_opened for module in package.modules)
     if is_file and package.path and (formats.own_format(package) is formats.GRAPH_DEF or _is_whole(package)):
         return Subject(package, package.path)
     settings = source._settings if isinstance(source, Model) else None

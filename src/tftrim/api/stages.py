@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from tftrim.analysis import Conflict
 from tftrim.api.arguments import declared_shapes, fixed_values, idle_shapes
-from tftrim.api.model import name_list
+from tftrim.api.model import given_keys
 from tftrim.api.request import Request
 from tftrim.core.errors import InputError, ModelError, Problem, listed
-from tftrim.edit.inputs import cut_at_inputs, fix_inputs
+from tftrim.edit.binding import fix_inputs
+from tftrim.edit.cutting import cut_at_inputs
+from tftrim.edit.renaming import name_tensors
 from tftrim.formats import Package
-from tftrim.ir import Module
-from tftrim.ir.lookup import find_value
 from tftrim.ir.naming import settle_names
 from tftrim.ir.resources import VARIABLE_OPS, needed_resources
 from tftrim.rewrite import Job, Journal, Settings
@@ -27,13 +27,13 @@ def edit(package: Package, request: Request, journal: Journal, warnings: list[Pr
     for module in () if package.keeps_objects else package.modules:
         if not module.graph.sink.predecessors:
             raise InputError("the model has no outputs; name them with --outputs")
-        _keep(module, name_list(request.keep) or [])
         with journal.phase("validation"):
             refuse_errors(structural_problems(module, needed_only=True), warnings)
         package.notes += idle_shapes(module, request.shapes)
         declared = declared_shapes(module, request.shapes)
         fix_inputs(module, fixed_values(module, request.values))
         cut_at_inputs(module, declared)
+        name_tensors(module, given_keys(request.inputs, request.outputs))
     if request.checkpoint is not None and not any(module.restorers for module in package.modules):
         package.notes.append("--checkpoint has no effect, since the graph has no variables")
 
@@ -82,14 +82,6 @@ def refuse_errors(problems: Sequence[Problem], warnings: list[Problem]) -> None:
         first = f"{errors[0].node}: {errors[0].message}" if errors[0].node else errors[0].message
         raise ModelError(f"the part of the model that the outputs need has {count}, starting with {first}", errors)
     warnings += [each._replace(severity="warning") for each in problems]
-
-
-def _keep(module: Module, names: list[str]) -> None:
-    """A kept tensor is a result that no signature names."""
-    graph, nodes = module.graph, module.graph.by_name() if names else {}
-    for value in (find_value(nodes, name) for name in names):
-        if value.name not in graph.result_names:
-            graph.set_results([*graph.results, value], [*graph.result_names, value.name])
 
 
 def _note_unsaved_variables(package: Package) -> None:

@@ -10,10 +10,10 @@ from typing import Any
 
 from tftrim import formats
 from tftrim.api.arguments import Shapes
-from tftrim.api.model import Names, Source, copy_package, open_package
+from tftrim.api.model import Names, Source, copy_package, ends_of, given_keys, open_package
 from tftrim.api.request import FilePath, Request
 from tftrim.api.running import flattened, narrowing, subject_of
-from tftrim.core.errors import ModelError, Problem, TftrimError
+from tftrim.core.errors import InputError, ModelError, Problem, TftrimError
 from tftrim.formats import Package
 from tftrim.rewrite import Journal
 from tftrim.runtime.bench import Bench, runnable_format
@@ -47,7 +47,7 @@ def verify(
     first = open_package(
         before, inputs=inputs, outputs=outputs, checkpoint=checkpoint, tags=tags, signatures=signatures
     )
-    second = open_package(after, inputs=inputs, outputs=outputs)
+    second = _open_second(after, inputs, outputs)
     notes = list(first.notes)
     with Bench(asked.timeout) as bench:
         verifier = Verifier(bench, asked)
@@ -58,6 +58,19 @@ def verify(
                 found = verifier.locate(result, *(flattened(bench, subject) for subject in subjects))
                 result = result._replace(first_difference=found)
     return result._replace(notes=[*notes, *result.notes])
+
+
+def _open_second(source: Source, inputs: Names | None, outputs: Names | None) -> Package:
+    """A model that was optimized with `KEY=TENSOR` knows that tensor by its key."""
+
+    def by_key(names: Names | None) -> list[str] | None:
+        ends = ends_of(names)
+        return None if ends is None else [key or name for key, name in ends]
+
+    with suppress(InputError):
+        if given_keys(inputs, outputs):
+            return open_package(source, inputs=by_key(inputs), outputs=by_key(outputs))
+    return open_package(source, inputs=inputs, outputs=outputs)
 
 
 def checks_of(request: Request) -> Checks:

@@ -17,6 +17,10 @@ def canonical_name(name: str) -> str:
     return "{}:{}".format(*split_name(name))
 
 
+def default_key(value: Value) -> str:
+    return value.name if value.port else value.node.name
+
+
 def find_node(nodes: Mapping[str, Node], name: str) -> Node:
     if name not in nodes:
         raise InputError(f"the graph has no node named {name}{nearest(name, nodes)}")

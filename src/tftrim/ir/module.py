@@ -10,12 +10,10 @@ from tftrim.core import proto
 from tftrim.core.dims import Shape
 from tftrim.ir.function import Library
 from tftrim.ir.graph import Graph
-from tftrim.ir.lookup import canonical_name, find_node, find_value
-from tftrim.ir.node import PLACEHOLDER_OPS, Node, Value
+from tftrim.ir.lookup import canonical_name, default_key, find_node, find_value
+from tftrim.ir.node import INPUT_OPS, Node, Value
 from tftrim.ir.resources import Resource, upkeep_nodes
 from tftrim.ir.traversal import ancestors
-
-_INPUT_OPS = PLACEHOLDER_OPS | {"PlaceholderWithDefault"}
 
 LOADING = "<loading>"
 """The key of the signature that a loader runs once: it feeds the paths of files, and fills tables."""
@@ -61,6 +59,10 @@ class Module:
         self.assumed_shapes: dict[str, Shape] = {}
         """The shapes that rewriting takes inputs to have, by tensor name. They may leave declared sizes open."""
         self.endpoints: tuple[Endpoint, ...] = ()
+        self.renamed_keys: Mapping[str, str] = {}
+        """The keys and signatures that the user renamed, from old to new."""
+        self.is_opened = False
+        """Calls were inlined to reach tensors that the user named, so its file lacks them."""
         self.exported_functions: list[str] = []
         """The functions that something outside the graph can call, which must work for any arguments."""
         self.given_rewrites: frozenset[tuple[object, Node]] = frozenset()
@@ -123,10 +125,10 @@ class Module:
                 fetched.append(find_value(nodes, name))
         if inputs is None:
             needed = ancestors([*targets, *(value.node for value in fetched)])
-            fed = [node.output for node in self.graph.nodes if node.op in _INPUT_OPS and node in needed]
+            fed = [node.output for node in self.graph.nodes if node.op in INPUT_OPS and node in needed]
         return Signature(
-            {_key(value): value.name for value in fed},
-            {_key(value): value.name for value in fetched},
+            {default_key(value): value.name for value in fed},
+            {default_key(value): value.name for value in fetched},
             tuple(node.name for node in targets),
         )
 
@@ -135,11 +137,7 @@ class Module:
         ends = [node for node in self.graph.nodes if all(after is sink for after in node.successors)]
         computed = [node for node in ends if node.inputs or node.controls or node.operator.definition is None]
         if self.restorers:  # with its checkpoint, a graph is meant for inference
-            sources = [node for node in self.graph.nodes if node.op in _INPUT_OPS or node.op == "IteratorGetNext"]
+            sources = [node for node in self.graph.nodes if node.op in INPUT_OPS or node.op == "IteratorGetNext"]
             results = ancestors(sources, lambda node: node.successors).keys() - upkeep_nodes(self.graph)
             computed = [node for node in computed if node in results] or computed
         return [name for node in computed or ends for name in [v.name for v in node.outputs] or [node.name]]
-
-
-def _key(value: Value) -> str:
-    return value.name if value.port else value.node.name

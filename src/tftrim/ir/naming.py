@@ -1,6 +1,6 @@
 """Give every node a unique name, and every fetched tensor its own name back, before a graph is written."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from tftrim.core.ops.names import COLOCATION_PREFIX, colocated_names
 from tftrim.ir.facts import Effect
@@ -16,7 +16,7 @@ def settle_names(graph: Graph) -> None:
         owners += _restore_fetched_names(graph)
     # A stateful node may use its name as the name of its resource, so it goes before the rest.
     _make_unique(graph, [*owners, *(node for node in graph.nodes if "shared_name" in node.operator.settings)])
-    _update_colocation(graph, {old: node.name for node, old in reversed(before.items())})
+    update_colocation(graph, {old: node.name for node, old in reversed(before.items())})
 
 
 def _restore_fetched_names(graph: Graph) -> list[Node]:
@@ -81,7 +81,7 @@ def _make_unique(graph: Graph, first: Iterable[Node]) -> None:
         taken.add(node.name)
 
 
-def _update_colocation(graph: Graph, renamed: dict[str, str]) -> None:
+def update_colocation(graph: Graph, renamed: dict[str, str]) -> None:
     """TensorFlow refuses a graph in which `_class` names a node that is gone."""
     for node in graph.nodes:
         groups = node.operator.settings.get("_class")
@@ -90,11 +90,3 @@ def _update_colocation(graph: Graph, renamed: dict[str, str]) -> None:
         kept = tuple(COLOCATION_PREFIX + renamed[name] for name in colocated_names(groups) if name in renamed)
         if kept != groups:
             graph.set_attrs(node, node.attrs.updated(_class=kept) if kept else node.attrs.without("_class"))
-
-
-def rename_nodes(graph: Graph, names: Mapping[str, str]) -> None:
-    """`names` maps old names to new ones. The caller binds the module again if it renames a fed or fetched node."""
-    renamed = {node.name: names.get(node.name, node.name) for node in graph.nodes}
-    for node in graph.nodes:
-        node.name = renamed[node.name]
-    _update_colocation(graph, renamed)

@@ -17,6 +17,7 @@ EXIT_OPS = frozenset({"Exit", "RefExit"})
 NEXT_ITERATION_OPS = frozenset({"NextIteration", "RefNextIteration"})
 CONTROL_FLOW_OPS = SWITCH_OPS | MERGE_OPS | ENTER_OPS | EXIT_OPS | NEXT_ITERATION_OPS | {"LoopCond", "ControlTrigger"}
 PLACEHOLDER_OPS = frozenset({"Placeholder", "PlaceholderV2"})
+INPUT_OPS = PLACEHOLDER_OPS | {"PlaceholderWithDefault"}
 CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 IF_OPS = ("If", "StatelessIf")
 CASE_OPS = ("Case", "StatelessCase")

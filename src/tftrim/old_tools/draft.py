@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from tftrim import formats
 from tftrim.api.stages import refuse_errors
-from tftrim.core import proto
 from tftrim.core.errors import ModelError
 from tftrim.formats import Package
-from tftrim.formats.graph_reader import read_graph_def
 from tftrim.formats.paths import local_path, refuse_overlap
 from tftrim.formats.saved_model.layout import ASSET_FOLDERS, DEFAULT_SIGNATURE, MODEL_FILES, VARIABLES
-from tftrim.ir import Graph, Module, Node
+from tftrim.ir import Graph, Module, Node, Signature
 from tftrim.ir.lookup import split_name
 from tftrim.ir.module import LOADING
-from tftrim.ir.naming import rename_nodes, settle_names
+from tftrim.ir.naming import settle_names
 from tftrim.report.summary import count_needed_ops
 from tftrim.rewrite import Job, Journal, Math, Patch, Pipeline, Scope, Settings, Stage, Step
 from tftrim.rewrite.prune import prune_nodes
@@ -79,10 +77,8 @@ class Draft:
         package.drop_objects()
         self.package = package
         self.notes = package.notes
-        self.inputs = list(inputs)
-        ends = self.module.make_signature((), outputs or None)
-        self.outputs = list(outputs) or [*ends.outputs.values(), *ends.targets]
-        self.bind()
+        self.module.bind({DEFAULT_SIGNATURE: self.module.make_signature(inputs or None, outputs or None)})
+        self.has_given_inputs = bool(inputs)
         self._ops_before = count_needed_ops(package.modules).total()
 
     @property
@@ -98,18 +94,21 @@ class Draft:
         return self.module.graph
 
     @property
+    def ends(self) -> Signature:
+        return self.module.signatures[DEFAULT_SIGNATURE]
+
+    @property
     def end_names(self) -> set[str]:
         """The names of the nodes that callers feed, fetch or run."""
-        (ends,) = self.module.signatures.values()
-        return {split_name(name)[0] for name in (*ends.inputs.values(), *ends.outputs.values(), *ends.targets)}
+        inputs, outputs, targets = self.ends
+        return {split_name(name)[0] for name in (*inputs.values(), *outputs.values(), *targets)}
 
     def bind(self) -> None:
-        self.module.bind({DEFAULT_SIGNATURE: self.module.make_signature(self.inputs or None, self.outputs)})
-
-    def rename(self, names: dict[str, str]) -> None:
-        rename_nodes(self.graph, names)
-        self.inputs, self.outputs = renamed(self.inputs, names), renamed(self.outputs, names)
-        self.bind()
+        """After a transform, which may have sealed nodes, or removed a placeholder that nothing needs."""
+        inputs, outputs, targets = self.ends
+        fetched = [*outputs.values(), *(f"^{name}" for name in targets)]
+        signature = self.module.make_signature(inputs.values() if self.has_given_inputs else None, fetched)
+        self.module.bind({DEFAULT_SIGNATURE: signature})
 
     def prune(self) -> None:
         prune_nodes(Scope(_job(self.module, ()), self.graph))
@@ -154,15 +153,6 @@ class Draft:
             if SHAPE_HINT in node.attrs:
                 self.graph.set_attrs(node, node.attrs.without(SHAPE_HINT))
 
-    @contextmanager
-    def node_defs(self) -> Iterator[Iterable[proto.NodeDef]]:
-        """The nodes as messages, for edits that may change their ports. The graph is then read again."""
-        self.refuse_broken_wiring()
-        graph_def = proto.GraphDef.FromString(formats.graph_def_bytes(self.package))
-        yield graph_def.node
-        self.module = read_graph_def(graph_def)
-        self.bind()
-
     def write(self, path: str, *, as_text: bool = False) -> Outcome:
         """The format does not depend on the name, and the file may be the one that was read."""
         self.refuse_broken_wiring()
@@ -170,8 +160,3 @@ class Draft:
             self.package, local_path(path), formats.TEXT_GRAPH_DEF if as_text else formats.GRAPH_DEF
         )
         return Outcome(path, size, self._ops_before, count_needed_ops([self.module]).total(), self.notes)
-
-
-def renamed(ends: Iterable[str], names: dict[str, str]) -> list[str]:
-    """Tensor or node names, after their nodes were renamed."""
-    return [names.get(node := split_name(end)[0], node) + end[len(node) :] for end in ends]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from tftrim.core import proto
-from tftrim.core.errors import InputError
+from tftrim.core.errors import InputError, ModelError
 from tftrim.core.ops import Attrs
 from tftrim.core.ops.names import NAME_RULE, is_legal_name
-from tftrim.ir import Node, Value
+from tftrim.core.tensors import Tensor
+from tftrim.edit.renaming import rename_nodes
+from tftrim.ir import Graph, Node, Value
 from tftrim.ir.lookup import find_node
 from tftrim.ir.node import CONTROL_FLOW_OPS, PLACEHOLDER_OPS
 from tftrim.old_tools.draft import Draft
@@ -26,31 +27,44 @@ def add_default_attributes(draft: Draft, call: Call) -> None:
 
 def remove_attribute(draft: Draft, call: Call) -> None:
     name = call.text("attribute_name")
-    with draft.node_defs() as node_defs:
-        for node_def in _having(name, node_defs, call):
-            del node_def.attr[name]
+    for node in _having(name, draft, call):
+        _respell(draft.graph, node, node.op, _attrs(node).without(name))
 
 
 def rename_attribute(draft: Draft, call: Call) -> None:
     old, new = call.text("old_attribute_name"), call.text("new_attribute_name")
-    with draft.node_defs() as node_defs:
-        for node_def in _having(old, node_defs, call):
-            value = node_def.attr[old].SerializeToString()
-            del node_def.attr[old]
-            node_def.attr[new].ParseFromString(value)
+    for node in _having(old, draft, call):
+        attrs = _attrs(node)
+        _respell(draft.graph, node, node.op, Attrs({**attrs.without(old), new: attrs[old]}))
 
 
-def _having(attr: str, node_defs: Iterable[proto.NodeDef], call: Call) -> list[proto.NodeDef]:
+def _having(attr: str, draft: Draft, call: Call) -> list[Node]:
     op = call.text("op_name", "*")
-    return [node_def for node_def in node_defs if op in ("*", node_def.op) and attr in node_def.attr]
+    return [node for node in draft.graph.nodes if op in ("*", node.op) and attr in _attrs(node)]
 
 
 def rename_op(draft: Draft, call: Call) -> None:
     old, new = call.text("old_op_name"), call.text("new_op_name")
-    with draft.node_defs() as node_defs:
-        for node_def in node_defs:
-            if node_def.op == old:
-                node_def.op = new
+    for node in [node for node in draft.graph.nodes if node.op == old]:
+        _respell(draft.graph, node, new, _attrs(node))
+
+
+def _attrs(node: Node) -> Attrs:
+    """As a file has them."""
+    return node.attrs if node.tensor is None else node.attrs.updated(value=node.tensor)
+
+
+def _respell(graph: Graph, node: Node, op: str, attrs: Attrs) -> None:
+    """Whatever the user says, as long as the ports that are in use remain."""
+    value = attrs.get("value")
+    node.op, node.tensor = op, value if op == "Const" and isinstance(value, Tensor) else None
+    graph.set_attrs(node, attrs if node.tensor is None else attrs.without("value"))
+    types = node.operator.output_types
+    if types is None:
+        return
+    if lost := next((each for each in node.outputs[len(types) :] if each.uses or each.is_fed), None):
+        raise ModelError(f"{lost.name} is in use, but as {op} the node would have {len(types)} output(s)")
+    node.outputs = node.outputs[: len(types)] + [Value(node, *port) for port in enumerate(types)][len(node.outputs) :]
 
 
 def rename_node(draft: Draft, call: Call) -> None:
@@ -60,14 +74,14 @@ def rename_node(draft: Draft, call: Call) -> None:
         raise InputError(f"the graph already has a node named {new}; choose another new_node_name")
     if not is_legal_name(new):
         raise InputError(f"{new!r} is not a valid node name; {NAME_RULE}")
-    draft.rename({old: new})
+    rename_nodes(draft.module, {old: new})
 
 
 def obfuscate_names(draft: Draft, call: Call) -> None:
     """Placeholders keep their names even if they are not listed as inputs, since callers must still feed them."""
     kept = draft.end_names | {node.name for node in draft.graph.nodes if node.op in PLACEHOLDER_OPS}
     inner = [node.name for node in draft.graph.nodes if node.name not in kept]
-    draft.rename(dict(zip(inner, (name for name in _short_names() if name not in kept))))
+    rename_nodes(draft.module, dict(zip(inner, (name for name in _short_names() if name not in kept))))
 
 
 def _short_names() -> Iterator[str]:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from tftrim.api.arguments import fixed_values
 from tftrim.core.errors import InputError, nearest
 from tftrim.core.tensors import dtypes
-from tftrim.ir.node import PLACEHOLDER_OPS
+from tftrim.edit.binding import fix_inputs
+from tftrim.ir.node import INPUT_OPS
 from tftrim.old_tools.convolutions import FUSE_PAD, FUSE_RESIZE, FUSE_RESIZE_AND_PAD
 from tftrim.old_tools.draft import Draft, Outcome, read_graph
 from tftrim.old_tools.folding import BATCH_NORM_RULES, CONSTANT_RULES
@@ -48,9 +49,9 @@ def _cuts(inputs: Sequence[str], type_numbers: Sequence[str]) -> dict[str, Cut]:
 def _fix_placeholders(draft: Draft, pairs: Sequence[str]) -> None:
     """A name stands for the placeholder of that name, or else for each boolean one whose name contains it."""
     nodes = draft.graph.by_name()
-    sources = [node for node in nodes.values() if node.op in (*PLACEHOLDER_OPS, "PlaceholderWithDefault")]
+    sources = [node for node in nodes.values() if node.op in INPUT_OPS]
     flags = [node.name for node in sources if node.attr("dtype") is dtypes.bool_]
-    fed = draft.end_names if draft.inputs else set()
+    fed = draft.end_names if draft.has_given_inputs else set()
     values = {name: "false" for name in flags if _LEARNING_PHASE in name and name not in fed}
     for key, equals, text in (pair.partition("=") for pair in pairs):
         if not equals:
@@ -59,7 +60,4 @@ def _fix_placeholders(draft: Draft, pairs: Sequence[str]) -> None:
         if not names:
             raise InputError(f"the graph has no placeholder {key}{nearest(key, (node.name for node in sources))}")
         values |= dict.fromkeys(names, text)
-    for value, tensor in fixed_values(draft.module, values).items():
-        draft.graph.recast(value.node, "Const", dtype=tensor.dtype)
-        value.node.tensor = tensor
-    draft.bind()
+    fix_inputs(draft.module, fixed_values(draft.module, values))

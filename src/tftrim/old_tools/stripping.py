@@ -10,7 +10,7 @@ from tftrim.analysis import Guards
 from tftrim.core.dims import Shape
 from tftrim.core.errors import InputError
 from tftrim.core.tensors import DType, dtypes
-from tftrim.edit.inputs import cut_at_inputs
+from tftrim.edit.cutting import cut_at_inputs
 from tftrim.ir import Effect, Graph, Node, Value, topological_order
 from tftrim.ir.lookup import canonical_name, find_value
 from tftrim.ir.naming import settle_names
@@ -32,7 +32,7 @@ class Cut(NamedTuple):
 
 def strip_unused_nodes(draft: Draft, call: Call) -> None:
     default = Cut(_dtype(call.text("type", "")), _shape(call.text("shape")) if call.all("shape") else Shape.UNKNOWN)
-    cuts = dict.fromkeys(map(canonical_name, draft.inputs), default)
+    cuts = dict.fromkeys(draft.ends.inputs.values() if draft.has_given_inputs else (), default)
     names, types, shapes = call.all("name"), call.all("type_for_name"), call.all("shape_for_name")
     if len(types) not in (0, len(names)) or len(shapes) not in (0, len(names)):
         raise InputError(f"{call.name} needs a type_for_name and a shape_for_name for each name, or for none")

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tftrim.core.errors import InputError, TftrimError, nearest
+from tftrim.edit.renaming import renamed
 from tftrim.formats import Package
 from tftrim.ir.naming import settle_names
 from tftrim.old_tools import backports, convolutions, editing, folding, rounding, stripping
-from tftrim.old_tools.draft import Draft, Outcome, read_graph, renamed
+from tftrim.old_tools.draft import Draft, Outcome, read_graph
 from tftrim.old_tools.grammar import Call, parse_transforms
 
 Transform = Callable[[Draft, Call], None]
@@ -60,7 +61,7 @@ def transform_graph(
         _refuse_unknown(call.name)
     package = read_graph(source, destination)
     former = _former_names(package, calls)
-    draft = Draft(package, renamed(inputs, former), renamed(outputs, former))
+    draft = Draft(package, *([renamed(name, former) for name in names] for names in (inputs, outputs)))
     for call in calls:
         _run(draft, call)
     return draft.write(destination, as_text=as_text)

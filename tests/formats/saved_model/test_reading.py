@@ -189,14 +189,6 @@ def test_a_near_miss_gets_the_next_step(files, given, message, tmp_path):
         tftrim.load(folder / given)
 
 
-def test_a_key_in_place_of_a_tensor_is_told_its_tensor(tmp_path):
-    with v1_session() as session:
-        x, y = build()
-        save_v1(session, tmp_path / "model", {"serving_default": ({"x": x}, {"scores": y})})
-    with pytest.raises(tftrim.InputError, match="did you mean y:0"):
-        tftrim.load(tmp_path / "model", outputs="scores")
-
-
 def test_a_loaded_model_cannot_be_read_again_with_other_choices(model):
     with pytest.raises(tftrim.InputError, match="when a file is read"):
         tftrim.load(tftrim.load(model), signatures="serving_default")

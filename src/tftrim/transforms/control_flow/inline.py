@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from tftrim.analysis.expansion import Expansion
-from tftrim.ir import Effect, Graph, Node, Value, topological_order
+from tftrim.ir import Effect, Function, Graph, Node, Value, topological_order
 from tftrim.ir.graph import clone
 from tftrim.ir.node import CALL_OPS, CONTROL_FLOW_OPS, ENTER_OPS, PARAMETER
 from tftrim.rewrite import Scope, Stage, graph_pass
@@ -26,9 +26,18 @@ def inline_calls(scope: Scope) -> None:
         _Inliner(scope).run()
 
 
+def inline_call(scope: Scope, call: Node) -> dict[Node, Node] | None:
+    """Inline one call, even one that is marked to stay. Gives the copies of its body's nodes; None if it cannot be."""
+    scope.effects.mark(scope.graph)
+    before = set(scope.graph.nodes)
+    _Inliner(scope, call).run()
+    return None if call in scope.graph else {n.origin: n for n in scope.graph.nodes if n.origin and n not in before}
+
+
 class _Inliner:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, chosen: Node | None = None) -> None:
         self.scope = scope
+        self.chosen = chosen
         self.graph = scope.graph
         self.expansion = Expansion(scope.library)
         self.guarded: set[Node] = set()
@@ -54,10 +63,7 @@ class _Inliner:
         function = None if reference is None else self.scope.library.functions.get(reference.name)
         if reference is None or function is None or call.is_pinned or not call.operator.is_understood:
             return None
-        if any(function.has_flag(flag) or call.attrs.get(flag) is True for flag in _BARRIERS):
-            return None
-        # A converter may replace a function that is marked as implementing something by a fused op.
-        if "_implements" in function.source.attr or (call.op in CALL_OPS and call.attr("executor_type")):
+        if call is not self.chosen and (self.chosen is not None or _is_marked_to_stay(call, function)):
             return None
         if len(self.graph.nodes) + self.expansion.of(reference) > MAX_INLINED_NODES:
             return None
@@ -137,6 +143,13 @@ class _Inliner:
                 frame = f"{prefix}{node.attr('frame_name')}_{self.scope.job.journal.total}"
                 self.graph.set_attrs(copy, copy.attrs.updated(frame_name=frame))
         return copies
+
+
+def _is_marked_to_stay(call: Node, function: Function) -> bool:
+    if any(function.has_flag(flag) or call.attrs.get(flag) is True for flag in _BARRIERS):
+        return True
+    # A converter may replace a function that is marked as implementing something by a fused op.
+    return "_implements" in function.source.attr or (call.op in CALL_OPS and bool(call.attr("executor_type")))
 
 
 def _prefix(call: Node, depth: int) -> str:
