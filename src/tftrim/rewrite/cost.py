@@ -1,12 +1,18 @@
-"""How many ops a patch would save, for rules that only pay in some surroundings."""
+"""How many ops and how much work a patch would save, for rules that only pay in some surroundings."""
 
 from collections import Counter
 
+from tftrim.core.dims import Dim, Expr, substitute
 from tftrim.ir import Effect, Node, Value
 from tftrim.rewrite.admission import used_nodes
+from tftrim.rewrite.operands import RESHAPING_OPS
 from tftrim.rewrite.patch import Patch
+from tftrim.semantics import SEMANTICS, OpView
 
 _MAX_COUNTED = 10_000
+_WORK_OF_AN_OP = 50_000
+_WORK_OF_AN_ELEMENT = 10
+_MODEST_SIZE = 16
 
 
 def ops_saved(patch: Patch, *, sizes_are_free: bool = False) -> int:
@@ -18,9 +24,37 @@ def ops_saved(patch: Patch, *, sizes_are_free: bool = False) -> int:
     def cost(node: Node) -> bool:
         return node.op != "Const" and not (sizes_are_free and node.outputs[0].fact.content is not None)
 
-    staged = used_nodes(patch)
+    return sum(map(cost, removed_nodes(patch))) - sum(map(cost, used_nodes(patch)))
+
+
+def pays(patch: Patch) -> bool:
+    """Whether the patch saves more work than it takes to run an op, for inputs of modest sizes."""
+    return sum(map(work, removed_nodes(patch))) - sum(map(work, used_nodes(patch))) > _WORK_OF_AN_OP
+
+
+def work(node: Node) -> int:
+    """A rough cost, in floating-point operations of a matrix product."""
+    if all(value.tensor is not None for value in node.inputs):  # it folds
+        return 0
+    if node.op in RESHAPING_OPS or not node.outputs:
+        return _WORK_OF_AN_OP
+    shapes = [value.shape for value in (node.output, *node.inputs)]
+    count = SEMANTICS[node.op].flops if node.op in SEMANTICS and all(shape.is_defined for shape in shapes) else None
+    flops = count and count(OpView(node, [value.fact for value in node.inputs]), *shapes)
+    return (
+        _WORK_OF_AN_OP + _modest(flops) + _WORK_OF_AN_ELEMENT * sum(_modest(each.shape.size) for each in node.outputs)
+    )
+
+
+def _modest(count: Dim | None) -> int:
+    count = substitute(count, dict.fromkeys(count.symbols, _MODEST_SIZE)) if isinstance(count, Expr) else count
+    return count if isinstance(count, int) else 0
+
+
+def removed_nodes(patch: Patch) -> set[Node]:
+    """Those that would fall out of use."""
     uses: Counter[Value] = Counter()
-    for node in staged:
+    for node in used_nodes(patch):
         uses.update(node.inputs)
     for old, new in patch.replacements:
         uses[new] += len(old.uses)
@@ -35,4 +69,4 @@ def ops_saved(patch: Patch, *, sizes_are_free: bool = False) -> int:
             gone.add(node)
             uses.subtract(node.inputs)
             pending += [value.node for value in node.inputs]
-    return sum(map(cost, gone)) - sum(map(cost, staged))
+    return gone

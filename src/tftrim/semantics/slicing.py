@@ -1,16 +1,20 @@
 """Slice and StridedSlice, both reduced to a begin, a size and a stride on each axis."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tftrim.core.dims import Dim, Shape, ShapeError, ceil_div, equal, less, less_equal, maximum, minimum
 from tftrim.core.tensors import Array
 from tftrim.semantics.axes import Axes, only
 from tftrim.semantics.registry import axes_fn, shape_fn
-from tftrim.semantics.tracking import Element, if_known, length, movement, per_axis, ranked
+from tftrim.semantics.tracking import Element, if_known, length, movement, per_axis, ranked, total
 from tftrim.semantics.view import OpView
 
 _OPEN_BOUND = (1 << 31) - 1
 """Converters write the largest integer for "to the end"."""
+
+Index = Sequence[int | slice | None]
+"""As NumPy takes it, with an entry for each axis of the input, and None for each new one."""
 
 
 class AxisSlice(NamedTuple):
@@ -50,6 +54,52 @@ class Slicing(NamedTuple):
 def slicing_of(op: OpView) -> Slicing | None:
     """What a Slice or a StridedSlice takes; None if a rank is unknown. Raises ShapeError if the op cannot run."""
     return _plain_slicing(op) if op.name == "Slice" else _strided_slicing(op)
+
+
+def constant_index(op: OpView) -> Index | None:
+    """What a Slice or a StridedSlice takes, if that can be said without the sizes of its input."""
+    x, slicing = op.facts[0].shape, slicing_of(op)
+    if slicing is None or x.rank is None:
+        return None
+    count = len(op.elements(1) or ())
+    pairs = _entries_and_axes(op, x, count) if op.name == "StridedSlice" else [(axis, axis) for axis in range(count)]
+    index: list[int | slice | None] = []
+    for entry, axis in pairs:
+        if axis is None:
+            index.append(None)
+        elif entry is None or (axis in slicing.layout and slicing.axes[axis].is_whole(x[axis])):
+            index.append(slice(None))
+        elif (position := _position(slicing.axes[axis], x[axis])) is not None:
+            index += [position, *[None] * (axis in slicing.layout)]
+        elif span := _constant_span(op, entry, slicing.axes[axis], x[axis]):
+            index.append(span)
+        else:
+            return None
+    return index
+
+
+def _position(part: AxisSlice, dim: Element) -> int | None:
+    """The one element that is taken, counted from the front or from the end."""
+    if part.size != 1 or part.begin is None or dim is None:
+        return None
+    return next((each for each in (part.begin, part.begin - dim) if isinstance(each, int)), None)
+
+
+def _constant_span(op: OpView, entry: int, part: AxisSlice, dim: Element) -> slice | None:
+    begin, size, stride = part
+    if op.name == "Slice":  # it fails where a span would be cut short
+        is_inside = isinstance(begin, int) and isinstance(size, int) and less_equal(begin + size, dim)
+        return slice(begin, total((begin, size)), 1) if is_inside else None
+    begins, ends = op.ints(1), op.ints(2)
+    if begins is None or ends is None or not isinstance(stride, int) or _is_set(op, "shrink_axis_mask", entry):
+        return None
+    is_open = _is_set(op, "begin_mask", entry) or (begins[entry] == 0 and stride > 0), _is_set(op, "end_mask", entry)
+    bounds = [max(-_OPEN_BOUND, min(each[entry], _OPEN_BOUND)) for each in (begins, ends)]
+    return slice(None if is_open[0] else bounds[0], None if is_open[1] else bounds[1], stride)
+
+
+def span_size(dim: Element, span: slice) -> Element:
+    return _stretch(dim, span.start, span.stop, span.step, (span.start is None, span.stop is None)).size
 
 
 def _plain_slicing(op: OpView) -> Slicing | None:

@@ -19,7 +19,7 @@ from tftrim.transforms.lower.tfjs import executor as tfjs_executor
 from tftrim.transforms.lower.tfjs import lists as tfjs_lists
 from tftrim.transforms.lower.tfjs import ops as tfjs_ops
 from tftrim.transforms.quantize import storage, widening
-from tftrim.transforms.regions import layouts, rows
+from tftrim.transforms.regions import layouts, rows, unread
 from tftrim.transforms.simplify import (
     arithmetic,
     attention,
@@ -87,6 +87,7 @@ BUILT_IN = Pipeline.of(
         "rows": [rows],
         "shape-arithmetic": [shape_arithmetic],
         "state": [state],
+        "unread": [unread],
         "weights": [weights],
         # Lowerings for speed.
         "unfused-layers": [unfused_layers],
