@@ -118,7 +118,9 @@ class SizeBuilder:
         return self._patch.op("StridedSlice", sizes, [axis], [axis + 1], [1], shrink_axis_mask=1)
 
     def _spelled(self, dim: Expr) -> Value | None:
-        """Without division, which could fail where the original arithmetic did not."""
+        """Without division by a size, which could fail where the original arithmetic did not."""
+        if isinstance(dim, Call) and dim.kind is Kind.FLOOR_DIV and isinstance(dim.args[1], int):
+            return self._combined("FloorDiv", [self.scalar(argument) for argument in dim.args])
         if isinstance(dim, Call) and dim.kind in _OPS:
             return self._combined(_OPS[dim.kind], [self.scalar(argument) for argument in dim.args])
         if not isinstance(dim, Polynomial):

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from tftrim.core.dims import less
-from tftrim.core.dims import less_equal
+from tftrim.core.dims import less, less_equal
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, Stage, rule
 from tftrim.rewrite.cost import pays, removed_nodes
