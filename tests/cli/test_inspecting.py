@@ -101,3 +101,10 @@ def test_a_saved_model_is_reported_by_signature(invoke, tmp_path):
     assert [other["signature"] for other in report["other_signatures"]] == ["count"]
     text = invoke("info", saved)
     assert "6 parameters" in text and "Signature count, tags serve" in text and "FLOPs: 12 * batch" in text
+
+
+def test_shapes_shows_the_ranges_that_it_knows(invoke):
+    model = graph("s: string[n]", "h = StringToHashBucketFast(s, num_buckets=10); y = Maximum(StringLength(s), 1)")
+    assert " 0..9 " in invoke("shapes", model).output
+    tensors = json.loads(invoke("shapes", model, "--json").output)["tensors"]
+    assert (tensors["h:0"]["range"], tensors["y:0"]["range"][0], "range" in tensors["s:0"]) == ([0, 9], 1, False)

@@ -49,7 +49,8 @@ class Inference:
 
     `for_rewriting` keeps to what is true however the graph is fetched and however empty its inputs are.
     `declared` overrides the shapes of fed values, and nodes in `broken` get unknown outputs.
-    `keep_traces` keeps the facts of every call, for `Sweep.trace`.
+    `keep_traces` keeps the facts of every call, for `Sweep.trace`. `tables` are the frozen ones, for a module that is
+    no longer bound to its init op.
     """
 
     def __init__(
@@ -60,12 +61,14 @@ class Inference:
         declared: Mapping[Value, Shape] | None = None,
         broken: Container[Node] = (),
         keep_traces: bool = False,
+        tables: Mapping[Resource, Table] | None = None,
     ) -> None:
         self.module = module
         self.for_rewriting = for_rewriting
         self.declared = declared or {}
         self.broken = broken
         self.keep_traces = keep_traces
+        self._tables = tables
         self.sizes = Sizes()
         self.names = SizeNames(module, self.declared.values())
         self.inputs: dict[Value, Shape] = {}
@@ -89,7 +92,7 @@ class Inference:
 
     @cached_property
     def tables(self) -> Mapping[Resource, Table]:
-        return frozen_tables(self.module)
+        return frozen_tables(self.module) if self._tables is None else self._tables
 
     def note_input(self, value: Value, shape: Shape) -> None:
         self.inputs[value] = shape

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from tftrim.analysis.tables import frozen_tables
 from tftrim.api.arguments import Shapes, declared_shapes
 from tftrim.api.collector import paused_collector
 from tftrim.api.model import Names, Source, open_package
@@ -50,7 +51,7 @@ def survey_signatures(
     if only is not None and only not in keys:
         raise InputError(f"the model has no signature {only}{nearest(only, keys) or '; it has ' + ', '.join(keys)}")
     for module in package.modules:
-        declared, served = declared_shapes(module, shapes), module.served
+        declared, served, tables = declared_shapes(module, shapes), module.served, frozen_tables(module)
         for key in default_first(served):
             if only in (None, key):
-                yield None if package.is_graph_def else key, Survey(module, served[key], declared)
+                yield None if package.is_graph_def else key, Survey(module, served[key], declared, tables)

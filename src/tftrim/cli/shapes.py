@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tftrim.report.shapes import ShapeReport
     from tftrim.report.survey import TensorType
 
+_VAST = (1 << 31) - 2
 _MAX_UNKNOWNS_SHOWN = 20
 
 
@@ -99,6 +100,14 @@ def _show_tensors(tensors: Mapping[str, TensorType]) -> None:
     if not tensors:
         show("No tensor matches.")
         return
-    cells = {kind: (kind.op, kind.dtype or "?", kind.shape_text) for kind in dict.fromkeys(tensors.values())}
+    kinds = dict.fromkeys(tensors.values())
+    headings = ("Op", "Dtype", "Shape", "Range")[: 4 if any(kind.range for kind in kinds) else 3]
+    cells = {kind: (kind.op, kind.dtype or "?", kind.shape_text, _range_text(kind))[: len(headings)] for kind in kinds}
     # Names come last, since they are often longer than a line.
-    show_table(("Op", "Dtype", "Shape", "Tensor"), [(*cells[kind], name) for name, kind in tensors.items()], "<<<<")
+    rows = [(*cells[kind], name) for name, kind in tensors.items()]
+    show_table((*headings, "Tensor"), rows, "<" * (len(headings) + 1))
+
+
+def _range_text(kind: TensorType) -> str:
+    """An end near the limit of int32, or beyond it, is left open."""
+    return "..".join(str(end) if abs(end) < _VAST else "" for end in kind.range or ())

@@ -10,8 +10,10 @@ from tftrim.analysis.ranks import demanded_ranks
 from tftrim.analysis.size_names import symbols_of
 from tftrim.analysis.trace import Trace
 from tftrim.core.dims import Dim, Expr, Shape
-from tftrim.ir import Module, Node, Signature, Value
+from tftrim.core.tensors import Bounds
+from tftrim.ir import Module, Node, Signature, Table, Value
 from tftrim.ir.lookup import find_value
+from tftrim.ir.resources import Resource
 from tftrim.validate.structure import needed_nodes
 
 
@@ -22,6 +24,8 @@ class TensorType(NamedTuple):
     shape: Shape
     op: str
     """The op that gives the tensor."""
+    range: Bounds | None = None
+    """What no element passes, for computed integers and booleans of which more is known than their type."""
 
     @property
     def shape_text(self) -> str:
@@ -30,20 +34,27 @@ class TensorType(NamedTuple):
     def as_json(self) -> dict[str, Any]:
         dims = self.shape.dims
         shape = None if dims is None else [str(dim) if isinstance(dim, Expr) else dim for dim in dims]
-        return {"dtype": self.dtype, "shape": shape, "op": self.op}
+        known = {"range": list(self.range)} if self.range else {}
+        return {"dtype": self.dtype, "shape": shape, "op": self.op} | known
 
 
 class Survey:
     """Binds the module to this signature alone."""
 
-    def __init__(self, module: Module, signature: Signature, declared: Mapping[Value, Shape]) -> None:
+    def __init__(
+        self,
+        module: Module,
+        signature: Signature,
+        declared: Mapping[Value, Shape],
+        tables: Mapping[Resource, Table] | None = None,
+    ) -> None:
         module.bind({"": signature})
         self.module = module
         self.needed: Collection[Node] = needed_nodes(module)
-        inference = Inference(module, declared=declared, keep_traces=True)
+        inference = Inference(module, declared=declared, keep_traces=True, tables=tables)
         sweep = inference.run()
         if ranked := demanded_ranks(inference.unranked):
-            inference = Inference(module, declared={**declared, **ranked}, keep_traces=True)
+            inference = Inference(module, declared={**declared, **ranked}, keep_traces=True, tables=tables)
             sweep = inference.run()
         self._inference = inference
         self.sizes = inference.sizes
@@ -78,7 +89,8 @@ class Survey:
 
     def type_of(self, value: Value, trace: Trace | None = None) -> TensorType:
         shape = self._input_shape(value) if value.is_fed else self.shape_of(value, trace or self.top)
-        return TensorType(value.dtype.name if value.dtype else None, shape, value.node.op)
+        fact = (trace or self.top).facts.get(value, value.fact)
+        return TensorType(value.dtype.name if value.dtype else None, shape, value.node.op, fact.bounds)
 
     def shape_of(self, value: Value, trace: Trace) -> Shape:
         fact = trace.facts.get(value, value.fact)

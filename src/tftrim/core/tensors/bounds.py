@@ -20,6 +20,3 @@ class Bounds(NamedTuple):
 
     def covers(self, other: Bounds) -> bool:
         return self.low <= other.low and other.high <= self.high
-
-    def __str__(self) -> str:
-        return f"{self.low}..{self.high}"
