@@ -47,7 +47,7 @@ def idle_shapes(module: Module, shapes: Shapes | None) -> Iterator[str]:
         given = [_dim(size, name, {}) for size in _split(sizes)]
         for own in (placeholder_shape(module, value) for value in find_inputs(module, name)):
             if any(isinstance(fixed, int) and not isinstance(dim, int) for dim, fixed in zip(given, own.dims or ())):
-                yield f"--shape cannot free a size that the model fixes, and {name} is {own}"
+                yield f"--shape cannot free a size, and {name} is {own}; --batch any frees the first"
 
 
 def fixed_values(module: Module, values: Mapping[str, Any] | None) -> dict[Value, Tensor]:

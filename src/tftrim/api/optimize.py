@@ -56,7 +56,7 @@ class Optimization:
         with self.journal.phase("validation"):
             self.package.verify_weights()
             self._ops_before = count_needed_ops(self.package.modules)
-        stages.edit(self.package, self.request, self.journal, self._warnings)
+        stages.edit(self.package, self.request, self.settings, self.journal, self._warnings)
         stages.simplify(self.package, self.request, self.container, self.settings, self.journal, self._warnings)
 
     def finish(self) -> Summary:
@@ -84,7 +84,7 @@ class Optimization:
         gc.collect()  # the collector is paused, and each variant leaves a whole graph behind
         package = copy_package(self._original)
         stages.choose_objects(package, self.request)
-        stages.edit(package, self.request, journal, [])
+        stages.edit(package, self.request, self.settings, journal, [])
         stages.simplify(package, self.request, self.container, self.settings, journal, [])
         lower(package, container, self.settings, journal)
         return package

@@ -35,6 +35,10 @@ class Request:
     shapes: Shapes | None = None
     values: Mapping[str, Any] | None = None
     keep: Names = ()
+    rename: Mapping[str, str] | None = None
+    batch: int | str | None = None
+    precision: Literal["float32"] | None = None
+    dtypes: Mapping[str, Any] | None = None
 
     # Simplifying.
     math: Literal["exact", "safe", "fast"] = "safe"
@@ -72,7 +76,11 @@ class Request:
     @property
     def is_lossy(self) -> bool:
         """Whether the user asked for approximate answers."""
-        return self.weights is not None
+        return self.weights is not None or self.precision is not None
+
+    @property
+    def is_fitting(self) -> bool:
+        return self.batch is not None or self.precision is not None or bool(self.dtypes)
 
     def settings(self, notes: list[str]) -> Settings:
         math = Math.named(self.math)

@@ -11,7 +11,7 @@ from tftrim.api.request import Request
 from tftrim.core.errors import InputError, ModelError, Problem, listed
 from tftrim.edit.binding import fix_inputs
 from tftrim.edit.cutting import cut_at_inputs
-from tftrim.edit.renaming import name_tensors
+from tftrim.edit.renaming import name_tensors, rename
 from tftrim.formats import Package
 from tftrim.ir.naming import settle_names
 from tftrim.ir.resources import VARIABLE_OPS, needed_resources
@@ -22,8 +22,8 @@ from tftrim.transforms.objects import optimize_exported_functions, within_functi
 from tftrim.validate import TOLERATED_CODES, conflict_problems, structural_problems
 
 
-def edit(package: Package, request: Request, journal: Journal, warnings: list[Problem]) -> None:
-    """Make the changes that the user asked for."""
+def edit(package: Package, request: Request, settings: Settings, journal: Journal, warnings: list[Problem]) -> None:
+    """Make the changes that the user asked for. Names change last, so that every flag takes those of the original."""
     for module in () if package.keeps_objects else package.modules:
         if not module.graph.sink.predecessors:
             raise InputError("the model has no outputs; name them with --outputs")
@@ -33,7 +33,12 @@ def edit(package: Package, request: Request, journal: Journal, warnings: list[Pr
         declared = declared_shapes(module, request.shapes)
         fix_inputs(module, fixed_values(module, request.values))
         cut_at_inputs(module, declared)
+        if request.is_fitting:
+            from tftrim.api.fitting import fit
+
+            fit(Job(module, settings, journal), request, package.notes)
         name_tensors(module, given_keys(request.inputs, request.outputs))
+        rename(module, request.rename or {})
     if request.checkpoint is not None and not any(module.restorers for module in package.modules):
         package.notes.append("--checkpoint has no effect, since the graph has no variables")
 
@@ -68,8 +73,10 @@ def choose_objects(package: Package, request: Request) -> None:
         return
     from tftrim.formats.saved_model.objects import keep_objects
 
-    if request.shapes or request.values or request.keep:
-        raise InputError("--keep-objects leaves the top-level graph as it is; drop --shape, --set and --keep")
+    for flag in ("shapes", "values", "keep", "rename", "batch", "precision", "dtypes"):
+        if getattr(request, flag):
+            spelt = "set" if flag == "values" else flag.removesuffix("s")
+            raise InputError(f"--keep-objects leaves the top-level graph as it is; drop --{spelt}")
     if request.weights:
         raise InputError("--keep-objects keeps the weights as variables, which --weights cannot shrink; drop one")
     keep_objects(package)

@@ -14,6 +14,7 @@ from tftrim.api.model import Names, Source, copy_package, ends_of, given_keys, o
 from tftrim.api.request import FilePath, Request
 from tftrim.api.running import flattened, narrowing, subject_of
 from tftrim.core.errors import InputError, ModelError, Problem, TftrimError
+from tftrim.edit.renaming import with_former_keys
 from tftrim.formats import Package
 from tftrim.rewrite import Journal
 from tftrim.runtime.bench import Bench, runnable_format
@@ -101,6 +102,8 @@ def verify_optimized(
         verifier = Verifier(bench, checks_of(request))
         with journal.phase("verification"):
             before, after = subject_of(bench, source, original), bench.write(variant, kind)
+            if request.rename:
+                variant.modules = list(map(with_former_keys, after.package.modules, original.modules))
             result = verifier.verify(before, after, partial(narrowing, shapes=request.shapes, values=request.values))
         if result.verdict == "different" and request.is_lossy:
             advice = "measure on real inputs with --feed, or allow more with --tolerance"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tftrim.cli.help import Sectioned, heading
 from tftrim.cli.options import (
     json_option,
     names_option,
@@ -29,8 +30,9 @@ if TYPE_CHECKING:
 _MAX_WARNINGS_SHOWN = 10
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("model")
+@heading("Output")
 @click.option(
     "-o",
     "--output",
@@ -39,11 +41,31 @@ _MAX_WARNINGS_SHOWN = 10
     callback=output_path,
     help="NAME.pb or NAME.pbtxt for a GraphDef, FOLDER/ for a SavedModel, FOLDER/model.json for TensorFlow.js.",
 )
+@click.option("--force", is_flag=True, help="Replace the model in the output folder.")
+@click.option("--report", metavar="FILE.html", help="Also write a page that shows what changed, and why.")
+@heading("Choosing and naming the ends")
 @reading_options
-@shape_option
+@names_option("--keep", metavar="TENSORS", help="Inner tensors that must survive under their names.")
+@pairs_option("--rename", metavar="OLD=NEW", help="Rename a tensor, a key or a signature. Repeatable.")
+@click.option("--keep-objects", is_flag=True, help="Keep a SavedModel callable and trainable in Python; no freezing.")
+@heading("Leaving training behind")
 @pairs_option(
     "--set", "values", metavar="INPUT=VALUE", help="Make an input a constant, as in is_training=false. Repeatable."
 )
+@click.option("--strip-asserts", is_flag=True, help="Remove Assert, CheckNumerics and printing.")
+@click.option("--strip-devices", is_flag=True, help="Remove device placements.")
+@heading("Fitting the runtime")
+@target_option
+@shape_option
+@click.option("--batch", metavar="any|N", help="Free a fixed batch size, or fix it on all inputs.")
+@pairs_option(
+    "--dtype", "dtypes", metavar="INPUT=TYPE", help="Change an input's type, as in image=float32. Repeatable."
+)
+@click.option("--precision", type=click.Choice(["float32"]), help="Undo mixed precision.")
+@click.option(
+    "--weights", type=click.Choice(["float16", "int8"]), help="Store large weights in fewer bits. The answers change."
+)
+@heading("Rewriting")
 @click.option(
     "--math",
     type=click.Choice(["exact", "safe", "fast"]),
@@ -51,21 +73,13 @@ _MAX_WARNINGS_SHOWN = 10
     show_default=True,
     help="How far floating-point results may move.",
 )
-@names_option("--keep", metavar="TENSORS", help="Inner tensors that must survive under their names.")
 @names_option("--skip", metavar="RULES", help="Rules or groups to leave out; see `tftrim rules`.")
 @names_option("--only", metavar="RULES", help="Run just these rules or groups.")
 @names_option("--enable", metavar="RULES", help="Also run these rules, which are off by default.")
-@click.option("--strip-asserts", is_flag=True, help="Remove Assert, CheckNumerics and printing.")
-@click.option("--strip-devices", is_flag=True, help="Remove device placements.")
-@click.option("--keep-objects", is_flag=True, help="Keep a SavedModel callable and trainable in Python; no freezing.")
-@click.option(
-    "--weights", type=click.Choice(["float16", "int8"]), help="Store large weights in fewer bits. The answers change."
-)
-@target_option
+@heading("Verifying")
 @click.option("--verify", is_flag=True, help="Run both models in TensorFlow, and write only if they agree.")
 @check_options
-@click.option("--report", metavar="FILE.html", help="Also write a page that shows what changed, and why.")
-@click.option("--force", is_flag=True, help="Replace the model in the output folder.")
+@heading("Printing")
 @click.option("--timings", is_flag=True, help="Show where the time went, and each rule's hits and refusals.")
 @json_option
 def optimize(model: str, checks: dict[str, Any], timings: bool, as_json: bool, **options: Any) -> None:

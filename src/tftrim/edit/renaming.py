@@ -55,6 +55,9 @@ def _move_shapes(module: Module, new_name: Callable[[str], str]) -> None:
 
 def rename(module: Module, names: Mapping[str, str]) -> None:
     """Each old name is a signature, a key or a tensor. A tensor that is no end is kept under its new name."""
+    module.renamed_keys = {}
+    if not names:
+        return
     served, nodes = module.served, module.graph.by_name()
     ends = {name: key for each in served.values() for key, name in (*each.outputs.items(), *each.inputs.items())}
     known = {*ends.values(), *(served if has_named_signatures(module) else ())}
@@ -84,6 +87,22 @@ def new_key(key: str, names: Mapping[str, str]) -> str:
     return names.get(key, names.get(whole, whole) + dot + part)
 
 
+def with_former_keys(module: Module, original: Module) -> Module:
+    """A view of a module that `rename` made of the original, whose signatures have the original's keys."""
+
+    def former(new: Mapping[str, str], old: Mapping[str, str]) -> dict[str, str]:
+        return {key: new[now] for key in old if (now := new_key(key, module.renamed_keys)) in new}
+
+    view, is_named = copy.copy(module), has_named_signatures(original)
+    view.signatures = {}
+    for key, old in original.served.items():
+        new = module.served[new_key(key, module.renamed_keys) if is_named else key]
+        view.signatures[key] = new._replace(
+            inputs=former(new.inputs, old.inputs), outputs=former(new.outputs, old.outputs)
+        )
+    return view
+
+
 def _rename_keys(module: Module, names: Mapping[str, str]) -> None:
     def rekeyed(entries: Mapping[str, Any]) -> dict[str, Any]:
         keys = [new_key(key, names) for key in entries]
@@ -98,6 +117,8 @@ def _rename_keys(module: Module, names: Mapping[str, str]) -> None:
             messages[key].CopyFrom(message)
 
     is_named = has_named_signatures(module)
+    for each in () if is_named else module.served.values():
+        rekeyed({**each.inputs, **each.outputs})  # keys are the names of nodes, so the two sides cannot share one
     served = {
         key: each._replace(inputs=rekeyed(each.inputs), outputs=rekeyed(each.outputs))
         for key, each in module.served.items()

@@ -133,7 +133,9 @@ class Library:
         count = len(self.functions)
         while (name := f"{original.name}_{count}") in self.functions:
             count += 1
+        source.signature.name = name
         function = Function(name, source, lambda _: body)
         function.alias = original.alias
         self.add(function)
+        self.ops.declare_function(source.signature)
         return function

@@ -63,7 +63,9 @@ class Runner:
 
     def prepare(self, session: int, feed: dict[str, str], fetches: list[str], targets: list[str]) -> tuple[int, float]:
         """Make a call once. Gives a number by which `repeat` makes it again, and the seconds that it took."""
-        arrays, start = self._decoded(feed), time.perf_counter()
+        find = self._sessions[session].graph.get_tensor_by_name
+        arrays = {name: a.astype(find(name).dtype.as_numpy_dtype) for name, a in self._decoded(feed).items()}
+        start = time.perf_counter()
         computed = [name for name in dict.fromkeys(fetches) if name not in feed]
         options = self._config.CallableOptions(feed=list(arrays), fetch=computed, target=targets)
         function = self._sessions[session]._make_callable_from_options(options)  # no work in Python, as in a server

@@ -62,7 +62,7 @@ def constant_index(op: OpView) -> Index | None:
     if slicing is None or x.rank is None:
         return None
     count = len(op.elements(1) or ())
-    pairs = _entries_and_axes(op, x, count) if op.name == "StridedSlice" else [(axis, axis) for axis in range(count)]
+    pairs = entries_and_axes(op, x, count) if op.name == "StridedSlice" else [(axis, axis) for axis in range(count)]
     index: list[int | slice | None] = []
     for entry, axis in pairs:
         if axis is None:
@@ -130,7 +130,7 @@ def _strided_slicing(op: OpView) -> Slicing | None:
     begins, ends, strides = (elements or (None,) * count for elements in listed)
     axes = [AxisSlice(0, dim, 1) for dim in x]
     layout: list[int | None] = []
-    for entry, axis in _entries_and_axes(op, x, count):
+    for entry, axis in entries_and_axes(op, x, count):
         if entry is not None and axis is not None:
             if _is_set(op, "shrink_axis_mask", entry):
                 axes[axis] = _single(x, axis, begins[entry])
@@ -146,7 +146,7 @@ def _is_set(op: OpView, mask: str, entry: int) -> bool:
     return bool(op.attr(mask) >> entry & 1)
 
 
-def _entries_and_axes(op: OpView, x: Shape, count: int) -> list[tuple[int | None, int | None]]:
+def entries_and_axes(op: OpView, x: Shape, count: int) -> list[tuple[int | None, int | None]]:
     """Pairs each entry of the bounds with its input axis. A new axis has no input axis; a skipped one has no entry."""
     assert x.rank is not None
     ellipses = [entry for entry in range(count) if _is_set(op, "ellipsis_mask", entry)]

@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from tftrim.core.dims import Shape
-from tftrim.core.tensors import Tensor
+from tftrim.core.tensors import DType, Tensor, as_tensor, dtypes
 from tftrim.ir import Module, Signature
 from tftrim.ir.lookup import canonical_name
 from tftrim.runtime.inputs.feeds import Feed
@@ -23,6 +25,8 @@ class Inputs(NamedTuple):
     shapes: Mapping[str, Shape]
     values: Mapping[str, Tensor]
     seed: int
+    other_types: Mapping[str, DType] = {}
+    """Generated values must be the same in these types too."""
 
 
 class Plan(NamedTuple):
@@ -49,9 +53,22 @@ def plan_calls(
         generator = Generator(module, rest, inputs.shapes, known_words(module, folder), inputs.seed)
         given = [{**feed, **fixed} for name, feed in warmups if name == key and _suits(feed, rest, inputs.shapes)]
         notes.extend([f"{len(given)} warm-up request(s) are among the calls of {key}"] * bool(given))
-        return Plan(whole, given, lambda attempt: None if (feed := generator.feed(attempt)) is None else feed | fixed)
+        types = {each: inputs.other_types.get(canonical_name(name)) for each, name in rest.inputs.items()}
+
+        def generate(attempt: Attempt) -> Feed | None:
+            feed = generator.feed(attempt)
+            return None if feed is None else {each: _held_by(types.get(each), feed[each]) for each in feed} | fixed
+
+        return Plan(whole, given, generate)
 
     return {key: plan(key, signature) for key, signature in signatures.items()}
+
+
+def _held_by(dtype: DType | None, tensor: Tensor) -> Tensor:
+    if dtype is None or dtypes.string in (dtype, tensor.dtype):
+        return tensor
+    with np.errstate(all="ignore"):
+        return as_tensor(tensor.array().astype(dtype.numpy).astype(tensor.dtype.numpy), tensor.dtype)
 
 
 def _suits(feed: Feed, signature: Signature, shapes: Mapping[str, Shape]) -> bool:

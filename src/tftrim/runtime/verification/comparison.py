@@ -57,7 +57,8 @@ def is_inexact(dtype: DType) -> bool:
 
 def describe_mismatch(expected: Tensor, actual: Tensor) -> str | None:
     """Why the two cannot be compared element by element."""
-    is_alike = expected.dtype is actual.dtype and expected.shape == actual.shape
+    is_widened = expected.dtype in (dtypes.float16, dtypes.bfloat16) and actual.dtype is dtypes.float32
+    is_alike = (expected.dtype is actual.dtype or is_widened) and expected.shape == actual.shape
     return None if is_alike else f"is {actual!r} instead of {expected!r}"
 
 

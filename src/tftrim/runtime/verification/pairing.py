@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tftrim.core.dims import Shape
 from tftrim.core.errors import ModelError, Problem
+from tftrim.core.tensors import DType
 from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
 from tftrim.ir import Module, Signature, Value
 from tftrim.ir.lookup import canonical_name, find_value, split_name
@@ -75,6 +76,12 @@ def narrowed_inputs(before: Module, after: Module, pairs: Mapping[str, Pair]) ->
         if isinstance(shape, Shape) and isinstance(own, Shape) and shape != own and shape.relax(own) == own:
             narrowed[old.name] = shape
     return narrowed
+
+
+def retyped_inputs(before: Module, after: Module, pairs: Mapping[str, Pair]) -> dict[str, DType]:
+    """By the original's tensor names, the other types that the second model takes."""
+    paired = _paired_placeholders(before, after, pairs)
+    return {old.name: new.dtype for _, old, new in paired if new.dtype and new.dtype is not old.dtype}
 
 
 def _key_changes(what: str, before: Mapping[str, object], after: Mapping[str, object], where: str) -> list[str]:

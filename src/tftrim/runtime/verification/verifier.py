@@ -19,7 +19,13 @@ from tftrim.runtime.session import ModelFile, Query, Session
 from tftrim.runtime.verification.checks import Checks
 from tftrim.runtime.verification.comparison import Output
 from tftrim.runtime.verification.locating import Divergence, Side, first_divergence
-from tftrim.runtime.verification.pairing import narrowed_inputs, pair_modules, pair_signatures, signature_changes
+from tftrim.runtime.verification.pairing import (
+    narrowed_inputs,
+    pair_modules,
+    pair_signatures,
+    retyped_inputs,
+    signature_changes,
+)
 from tftrim.runtime.verification.result import Timing, Verification
 from tftrim.runtime.verification.trial import Original, Trial
 from tftrim.targets import Runtime
@@ -114,7 +120,8 @@ class Verifier:
         shapes, values = narrowing(original)
         shapes = narrowed_inputs(original, other, pairs) | dict(shapes)
         self._changes += signature_changes(original, other, pairs)
-        inputs = Inputs([assign_feed(feed, original) for feed in self._feeds], shapes, values, self.checks.seed)
+        feeds, types = [assign_feed(feed, original) for feed in self._feeds], retyped_inputs(original, other, pairs)
+        inputs = Inputs(feeds, shapes, values, self.checks.seed, types)
         prefix = f"{','.join(original.tags)}/" if len(before.package.modules) > 1 else ""
         return Trial(
             Original(original, before.file(original), before.package.folder, prefix), pairs, inputs, self.checks
