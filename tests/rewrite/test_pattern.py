@@ -1,28 +1,23 @@
 import pytest
 
 from support.graphs import graph
-from support.rewrites import load
+from support.scopes import analyzed
 from tftrim.core.tensors import dtypes
-from tftrim.rewrite import Job, Journal, Math, Pipeline, Scope, Settings, rule, run_rules
+from tftrim.rewrite import Math, rule, run_rules
 from tftrim.rewrite.pattern import ANY, array, near, op, plus, scalar, var
-from tftrim.rewrite.prune import tidy
 from tftrim.rewrite.step import step_of
 
 x, z = var.x, var.z
 INPUTS = "a: f32[n,3]; b: f32[n,3]; s: string[2]; h: f16[3]"
 
 
-def analyzed(text, fed=(), steps=()):
-    module = load(graph(INPUTS, text), ["a", "b", "s", "h", *fed], ["y"])
-    scope = Scope(Job(module, Settings(Pipeline(steps)), Journal()), module.graph)
-    tidy(scope)
-    scope.analyze()
-    return scope, module
+def scope_of(text, fed=(), steps=()):
+    return analyzed(graph(INPUTS, text), ["a", "b", "s", "h", *fed], ["y"], steps)
 
 
 def matches(pattern, text, **options):
     """The captures of each match at `y`, with nodes and values by name."""
-    found = pattern.matches(analyzed(text, **options)[1].result("y"))
+    found = pattern.matches(scope_of(text, **options).job.module.result("y"))
     return [{name: getattr(each, "name", each) for name, each in vars(match).items()} for match in found]
 
 
@@ -84,9 +79,9 @@ def test_a_rule_is_indexed_by_its_root_and_tries_each_match():
         return patch.op("Neg", x) if x.name == "b:0" and node.name == "y" else None
 
     assert step_of(keep_b).ops == ("Add", "AddV2", "Log")
-    scope, module = analyzed("y = AddV2(Exp(a), Exp(b))", steps=[step_of(keep_b)])
+    scope = scope_of("y = AddV2(Exp(a), Exp(b))", steps=[step_of(keep_b)])
     run_rules(scope)
-    assert (-x).match(module.result("y")).x.name == "b:0"
+    assert (-x).match(scope.job.module.result("y")).x.name == "b:0"
 
 
 def test_a_rule_cannot_ask_for_what_its_pattern_lacks():

@@ -142,3 +142,8 @@ def normal_axes(axes: Sequence[int] | None, rank: int | None) -> list[int] | Non
 def normal_axis(axis: Value | int, rank: int | None) -> int | None:
     axes = normal_axes(axis.ints if isinstance(axis, Value) else (axis,), rank)
     return axes[0] if axes and len(axes) == 1 else None
+
+
+def reduced_axes(reduction: Node) -> list[int] | None:
+    x, axes = reduction.inputs
+    return normal_axes(axes.ints, x.shape.rank)

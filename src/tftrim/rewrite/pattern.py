@@ -24,15 +24,7 @@ import numpy as np
 
 from tftrim.core.tensors import DType, dtypes
 from tftrim.ir import Node, Value
-from tftrim.rewrite.operands import (
-    ADD_OPS,
-    COMMUTATIVE_OPS,
-    DIV_OPS,
-    filling,
-    keeps_shape,
-    small_const,
-    sole,
-)
+from tftrim.rewrite.operands import ADD_OPS, COMMUTATIVE_OPS, DIV_OPS, filling, keeps_shape, small_const, sole
 from tftrim.rewrite.patch import Patch
 
 Names = frozenset[str]
@@ -105,7 +97,7 @@ class Pattern:
         return self.where(sole)
 
     def named(self, name: str) -> Pattern:
-        return self & _capture(name, lambda value: value.node)
+        return self & capture(name, lambda value: value.node)
 
     def __and__(self, other: Operand) -> Pattern:
         first, second = self, _as_pattern(other)
@@ -207,7 +199,9 @@ def _passing(test: Callable[[Value], object], *, is_scalar: bool = False) -> Pat
     return Pattern(lambda value, found: (found,) if test(value) else (), is_scalar=is_scalar)
 
 
-def _capture(name: str, read: Callable[[Value], Any], *, is_scalar: bool = False) -> Pattern:
+def capture(name: str, read: Callable[[Value], Any], *, is_scalar: bool = False) -> Pattern:
+    """Matches a value for which `read` gives anything but None, and the same wherever the name recurs."""
+
     def bind(value: Value, found: Captures) -> Sequence[Captures]:
         if (new := read(value)) is None:
             return ()
@@ -265,7 +259,7 @@ class _Captures:
         self._read, self._is_scalar = read, is_scalar
 
     def __getattr__(self, name: str) -> Pattern:
-        return _capture(name, self._read, is_scalar=self._is_scalar)
+        return capture(name, self._read, is_scalar=self._is_scalar)
 
 
 op = _Ops()

@@ -23,6 +23,7 @@ _ACTIVATIONS: dict[str, Callable[[OpView, Array], Array]] = {
     "Softplus": lambda _, x: np.logaddexp(x, 0),
     "Softsign": lambda _, x: x / (np.abs(x) + 1),
 }
+ACTIVATION_OPS = tuple(_ACTIVATIONS)
 _SOFTMAX_FLOPS_PER_ELEMENT = 5  # maximum, subtract, exponentiate, add, divide
 
 

@@ -4,6 +4,8 @@ from functools import reduce
 
 from tftrim.core.dims import Dim, Shape, ShapeError, equal
 from tftrim.core.tensors import Bounds
+from tftrim.ir import Node
+from tftrim.semantics.activations import ACTIVATION_OPS
 from tftrim.semantics.axes import Axes, aligned, elementwise_axes, rank_of
 from tftrim.semantics.registry import axes_fn, bounds_fn, flops_fn, shape_fn
 from tftrim.semantics.tracking import agreed
@@ -39,6 +41,14 @@ BROADCASTING_OPS = (
 """The binary ops that broadcast. Equal and NotEqual may instead give a scalar: see `incompatible_shape_error`."""
 
 _GRADIENT_OPS = ("InvGrad", "ReciprocalGrad", "RsqrtGrad", "SqrtGrad", "SigmoidGrad", "TanhGrad")
+_DIVIDING_OPS = ("Reciprocal", "Inv", "Pow", *(name for name in BROADCASTING_OPS if "Div" in name or "Mod" in name))
+_TOTAL_OPS = frozenset({*UNARY_OPS, *ACTIVATION_OPS, *BROADCASTING_OPS, "Cast", "SelectV2"})
+
+
+def takes_any_values(node: Node) -> bool:
+    """Whether it is an elementwise op that cannot fail on operands that broadcast."""
+    dtype = node.output.dtype
+    return node.op in _TOTAL_OPS and (node.op not in _DIVIDING_OPS or (dtype is not None and dtype.is_float))
 
 
 @shape_fn(*UNARY_OPS, *_GRADIENT_OPS, "Cast", "Bucketize", "ClipByValue")

@@ -9,27 +9,11 @@ from tftrim.core.tensors import dtypes
 from tftrim.ir import Effect, Fact, Node, Value
 from tftrim.ir.graph import clone
 from tftrim.rewrite import Scope, Stage, graph_pass
+from tftrim.semantics import ELEMENTWISE_OPS
+from tftrim.semantics.elementwise import takes_any_values
 from tftrim.transforms.control_flow.loop_forms import Loop, find_loops
 
-_UNARY_OPS = frozenset(
-    {
-        "Abs",
-        "Cast",
-        "Exp",
-        "Log",
-        "LogicalNot",
-        "Neg",
-        "Reciprocal",
-        "Relu",
-        "Rsqrt",
-        "Sigmoid",
-        "Sqrt",
-        "Square",
-        "Tanh",
-    }
-)
-_BINARY_OPS = frozenset({"Add", "AddV2", "Sub", "Mul", "Maximum", "Minimum", "Less", "Greater", "Equal", "NotEqual"})
-_HOISTED_OPS = _UNARY_OPS | _BINARY_OPS | {"Transpose", "ExpandDims", "MatMul"}
+_HOISTED_OPS = frozenset({*ELEMENTWISE_OPS, "Transpose", "ExpandDims", "MatMul"})
 _COMMON_TYPES = (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.bool_)
 
 
@@ -59,11 +43,10 @@ def _is_hoistable(loop: Loop, node: Node) -> bool:
 
 
 def _cannot_fail(node: Node, facts: Sequence[Fact]) -> bool:
-    if node.op in _UNARY_OPS:
-        return node.op != "Reciprocal" or node.output.dtype not in dtypes.INDEX_TYPES
+    if node.op in ELEMENTWISE_OPS:
+        shapes = [fact.shape for fact in facts if fact.shape != Shape.SCALAR]
+        return takes_any_values(node) and all(shape.same_as(shapes[0]) for shape in shapes[1:])
     first, second = facts[0].shape, facts[1].shape
-    if node.op in _BINARY_OPS:
-        return Shape.SCALAR in (first, second) or first.same_as(second)
     if node.op == "MatMul":
         inner = (
             (first[0 if node.attr("transpose_a") else 1], second[int(node.attr("transpose_b"))])

@@ -7,7 +7,7 @@ import math
 from tftrim.core.dims import Shape, less
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.rewrite.operands import COMMON_FLOATS, DIV_OPS, RESHAPING_OPS, is_float, is_large, keeps_shape, normal_axes
+from tftrim.rewrite.operands import COMMON_FLOATS, DIV_OPS, RESHAPING_OPS, is_float, is_large, keeps_shape, reduced_axes
 from tftrim.rewrite.pattern import ANY, Pattern, either, op, scalar, var
 from tftrim.rewrite.results import reshaped
 from tftrim.semantics.reductions import REDUCTION_OPS
@@ -21,11 +21,6 @@ _PLAIN_OPS = (*_SELECTING_OPS, "Sum", "Prod", "Mean")
 """These leave a single element as it is."""
 _INCREASING_OPS = ("Relu", "Relu6", "Elu", "Selu", "Sigmoid", "Tanh", "Exp", "Expm1", "Softplus", "Floor", "Ceil")
 """Defined for every number."""
-
-
-def reduced_axes(reduction: Node) -> list[int] | None:
-    x, axes = reduction.inputs
-    return normal_axes(axes.ints, x.shape.rank)
 
 
 def _reduced_shape(reduction: Node) -> Shape:

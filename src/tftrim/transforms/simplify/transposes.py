@@ -4,17 +4,11 @@ from __future__ import annotations
 
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
-from tftrim.rewrite.operands import (
-    is_complex,
-    is_large,
-    normal_axes,
-    sole,
-)
+from tftrim.rewrite.operands import is_complex, is_large, normal_axes, reduced_axes, sole
 from tftrim.rewrite.pattern import ANY, op, var
 from tftrim.rewrite.results import reshaped, with_input
 from tftrim.semantics.contractions import BATCH_MATMUL_OPS, ELLIPSIS, Equation, parse_equation
 from tftrim.semantics.reductions import REDUCTION_OPS
-from tftrim.transforms.simplify.reductions import reduced_axes
 
 x = var.x
 
