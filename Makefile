@@ -11,6 +11,7 @@ BIN := .venv/bin
 
 .venv/.installed-dev: .venv/.installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-deps tf-keras==2.22.0  # it would put tensorflow over tensorflow-cpu
 	touch $@
 
 demo: .venv/.installed

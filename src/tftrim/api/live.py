@@ -28,8 +28,13 @@ class LiveFunction(Protocol):
     def graph(self) -> LiveGraph: ...
 
 
+class LiveKeras(Protocol):
+    @property
+    def layers(self) -> Any: ...
+
+
 def read_live(source: Any) -> Package | None:
-    """None unless `source` is a graph or function of TensorFlow's, which it cannot be before that is imported."""
+    """None unless `source` is a graph, function or Keras model, which it cannot be before TensorFlow is imported."""
     tf = sys.modules.get("tensorflow")
     if tf is None or isinstance(source, str | bytes | os.PathLike):
         return None
@@ -39,6 +44,10 @@ def read_live(source: Any) -> Package | None:
         return _read_function(tf, source, [*source.external_captures, *source.deferred_external_captures])
     if isinstance(source, tf.Graph):
         return _read_graph(source)
+    if any(isinstance(source, keras.Model) for name in ("keras", "tf_keras") if (keras := sys.modules.get(name))):
+        from tftrim.api.keras import read_keras_model
+
+        return read_keras_model(source)
     if hasattr(source, "get_concrete_function"):
         raise InputError("a tf.function has a graph for each kind of input; pass one from its get_concrete_function()")
     return None

@@ -8,12 +8,14 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from tftrim import formats
-from tftrim.api.live import LiveFunction, LiveGraph, read_live, tensorflow_graph_def
+from tftrim.api.live import LiveFunction, LiveGraph, LiveKeras, read_live, tensorflow_graph_def
 from tftrim.core.errors import InputError
 from tftrim.edit.ends import End, choose_ends
 from tftrim.edit.renaming import name_tensors
 from tftrim.formats import Package
+from tftrim.formats.foreign import is_keras_file
 from tftrim.formats.holding import hold
+from tftrim.formats.paths import local_path
 from tftrim.targets import Container
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ class Serializable(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
-Source: TypeAlias = "Model | str | os.PathLike[str] | bytes | Serializable | LiveGraph | LiveFunction"
+Source: TypeAlias = "Model | str | os.PathLike[str] | bytes | Serializable | LiveGraph | LiveFunction | LiveKeras"
 Names: TypeAlias = str | Iterable[str]
 
 
@@ -91,14 +93,23 @@ def load(
     checkpoint: str | os.PathLike[str] | None = None,
     tags: Names | None = None,
     signatures: Names | None = None,
+    python: str | os.PathLike[str] | None = None,
+    trust: bool = False,
 ) -> Model:
-    """Read a model from a path, bytes, a GraphDef message, a `tf.Graph` or a `ConcreteFunction`.
+    """Read a model from a path, bytes, a GraphDef message, a `tf.Graph`, a `ConcreteFunction` or a Keras model.
 
     `inputs` and `outputs` are tensor names, keys or `KEY=TENSOR`. Without them the ends come from the signatures, or
-    else from the placeholders and the nodes that nothing consumes.
+    else from the placeholders and the nodes that nothing consumes. `python` and `trust` are for Keras files.
     """
     package = open_package(
-        source, inputs=inputs, outputs=outputs, checkpoint=checkpoint, tags=tags, signatures=signatures
+        source,
+        inputs=inputs,
+        outputs=outputs,
+        checkpoint=checkpoint,
+        tags=tags,
+        signatures=signatures,
+        python=python,
+        trust=trust,
     )
     for module in package.modules:
         name_tensors(module, given_keys(inputs, outputs))
@@ -113,10 +124,18 @@ def open_package(
     checkpoint: str | os.PathLike[str] | None = None,
     tags: Names | None = None,
     signatures: Names | None = None,
+    python: str | os.PathLike[str] | None = None,
+    trust: bool = False,
     keep: Names = (),
 ) -> Package:
     """A package with its ends bound, which the caller may change."""
     package = copy_package(source._package) if isinstance(source, Model) else read_live(source)
+    if isinstance(source, str | os.PathLike) and is_keras_file(path := local_path(source)):
+        from tftrim.api.keras import read_keras_file
+
+        if checkpoint or tags or signatures:
+            raise InputError("a Keras file has its own weights and one signature; drop that option")
+        package = read_keras_file(path, python, trust)
     if package is None:
         package = formats.read(
             _path_or_bytes(source),

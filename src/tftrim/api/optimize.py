@@ -41,6 +41,8 @@ class Optimization:
                 checkpoint=request.checkpoint,
                 tags=request.tags,
                 signatures=request.signatures,
+                python=request.before_python or request.python,
+                trust=request.trust,
                 keep=request.keep,
             )
         self.settings = request.settings(self.package.notes)

@@ -13,6 +13,7 @@ from tftrim.api.model import Model, Source, copy_package
 from tftrim.core.dims import Shape
 from tftrim.core.tensors import Tensor
 from tftrim.formats import Package
+from tftrim.formats.foreign import is_keras_file
 from tftrim.formats.saved_model.layout import model_file_in
 from tftrim.ir import Module
 from tftrim.rewrite import Job, Journal, Pipeline, Settings
@@ -62,4 +63,5 @@ def _is_whole(package: Package) -> bool:
     folder = package.path
     if folder is None or not package.is_folder:
         return False
-    return model_file_in(folder) == package.meta_graph_file and all(f.is_relative_to(folder) for f in package.files)
+    is_own = all(file.is_relative_to(folder) or is_keras_file(file) for file in package.files)
+    return is_own and model_file_in(folder) == package.meta_graph_file

@@ -46,9 +46,16 @@ def verify(
     """
     asked = Checks(**checks)
     first = open_package(
-        before, inputs=inputs, outputs=outputs, checkpoint=checkpoint, tags=tags, signatures=signatures
+        before,
+        inputs=inputs,
+        outputs=outputs,
+        checkpoint=checkpoint,
+        tags=tags,
+        signatures=signatures,
+        python=asked.before_python or asked.python,
+        trust=asked.trust,
     )
-    second = _open_second(after, inputs, outputs)
+    second = _open_second(after, inputs, outputs, asked)
     notes = list(first.notes)
     with Bench(asked.timeout) as bench:
         verifier = Verifier(bench, asked)
@@ -61,17 +68,18 @@ def verify(
     return result._replace(notes=[*notes, *result.notes])
 
 
-def _open_second(source: Source, inputs: Names | None, outputs: Names | None) -> Package:
+def _open_second(source: Source, inputs: Names | None, outputs: Names | None, asked: Checks) -> Package:
     """A model that was optimized with `KEY=TENSOR` knows that tensor by its key."""
 
     def by_key(names: Names | None) -> list[str] | None:
         ends = ends_of(names)
         return None if ends is None else [key or name for key, name in ends]
 
+    read = partial(open_package, source, python=asked.python, trust=asked.trust)
     with suppress(InputError):
         if given_keys(inputs, outputs):
-            return open_package(source, inputs=by_key(inputs), outputs=by_key(outputs))
-    return open_package(source, inputs=inputs, outputs=outputs)
+            return read(inputs=by_key(inputs), outputs=by_key(outputs))
+    return read(inputs=inputs, outputs=outputs)
 
 
 def checks_of(request: Request) -> Checks:

@@ -56,6 +56,10 @@ def reading_options(command: Command) -> Command:
         names_option("--signature", "signatures", metavar="KEYS", help="Only these signatures of a SavedModel."),
         names_option("--tags", metavar="TAGS", help="Only the MetaGraph with this tag set."),
         click.option("--checkpoint", metavar="PREFIX", help="The weights of a GraphDef or MetaGraph."),
+        click.option(
+            "--python", metavar="PATH", help="The interpreter whose TensorFlow reads Keras files and runs models."
+        ),
+        click.option("--trust", is_flag=True, help="Go on even if the model can touch files or run code."),
     ]
     for option in reversed(options):
         command = option(command)

@@ -54,10 +54,8 @@ def check_options(command: Command) -> Command:
             "help": "Fail if a feed takes more than this times as long.",
         },
         ("--threads",): {"type": int, "help": "Those of the server, for timing."},
-        ("--python",): {"metavar": "PATH", "help": "The interpreter whose TensorFlow runs the models."},
         ("--before-python",): {"metavar": "PATH", "help": "Another interpreter, for the original alone."},
         ("--timeout",): {"type": float, "metavar": "SECONDS", "help": "For each load and call.  [default: 600]"},
-        ("--trust",): {"is_flag": True, "help": "Run even a model that can touch files or run code."},
     }
     for flags, details in reversed(options.items()):
         command = click.option(*flags, expose_value=False, callback=_collect, **details)(command)

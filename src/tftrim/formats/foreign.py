@@ -13,7 +13,7 @@ from tftrim.formats.wire import delimited_fields
 _HEAD_BYTES = 1024
 _UNPACK = "unpack it, and pass the model inside"
 _ORIGINAL = "pass the TensorFlow model that it was converted from"
-_EXPORT = "load it in Keras, call model.export('folder'), and pass that folder"
+_BY_PATH = "give its path to `tftrim optimize`, which makes a SavedModel or a GraphDef of it"
 _GRAPH = "pass the .meta file or the graph that goes with it, and name the checkpoint with --checkpoint"
 
 _POINTERS = (
@@ -29,9 +29,13 @@ _FAILED_DOWNLOADS = (
     (rb"\s*<\?xml", "an XML document", "if a download left it, download the model again"),
 )
 
+_KERAS_FILES = (
+    (rb"\x89HDF\r\n", "a Keras .h5 file", _BY_PATH),
+    (rb"PK\x03\x04.{26}(metadata\.json|config\.json|model\.weights\.h5)", "a Keras .keras file", _BY_PATH),
+)
+
 _OTHER_FORMATS = (
-    (rb"\x89HDF\r\n", "a Keras .h5 file", _EXPORT),
-    (rb"PK\x03\x04.{26}(metadata\.json|config\.json|model\.weights\.h5)", "a Keras .keras file", _EXPORT),
+    *_KERAS_FILES,
     (rb"PK\x03\x04.{26}[^/]*/data\.pkl", "a PyTorch file", "tftrim reads only TensorFlow models"),
     (rb"PK(\x03\x04|\x05\x06)", "a zip archive", _UNPACK),
     (rb"\x1f\x8b", "a gzip archive", _UNPACK),
@@ -47,6 +51,16 @@ _OTHER_FORMATS = (
 
 TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
 _ONNX_VERSION_TAG, _ONNX_GRAPH, _ONNX_OPSETS = b"\x08", 7, 8
+
+
+def is_keras_file(path: Path) -> bool:
+    """A pipe is none, since looking would take its bytes."""
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open("rb") as file:
+                head = file.read(_HEAD_BYTES)
+            return any(re.match(pattern, head, re.DOTALL) for pattern, *_ in _KERAS_FILES)
+    return False
 
 
 def refuse_pointer(file: OpenFile) -> None:
@@ -77,7 +91,7 @@ def folder_advice(folder: Path) -> str:
     """For a folder without a graph."""
     suffixes = {path.suffix for path in folder.glob("*")}
     if suffixes & {".h5", ".keras"}:
-        return f"for the Keras model in it, {_EXPORT}"
+        return "for the Keras model in it, pass its .keras or .h5 file, which model.save writes"
     if ".index" in suffixes:
         return f"a checkpoint has weights but no graph, so {_GRAPH}"
     return "pass a SavedModel's folder, or a graph's file"

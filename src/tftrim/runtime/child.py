@@ -87,7 +87,7 @@ class Child:
                 pass
 
     def _spawn(self) -> None:
-        environment = {"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ}
+        environment = {"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ, "KERAS_BACKEND": "tensorflow"}
         if self._setup.onednn is not None:
             environment["TF_ENABLE_ONEDNN_OPTS"] = str(int(self._setup.onednn))
         self._log, pipe = tempfile.TemporaryFile(), subprocess.PIPE  # noqa: SIM115 - it lives as long as the process

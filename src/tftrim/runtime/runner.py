@@ -12,6 +12,7 @@ import importlib
 import itertools
 import json
 import os
+import runpy
 import sys
 import time
 from pathlib import Path
@@ -81,6 +82,9 @@ class Runner:
         for _ in range(times):
             function(*arrays)
         return (clock() - start) / times
+
+    def export_keras(self, **arguments: Any) -> Any:
+        return runpy.run_path(str(Path(__file__).with_name("keras_export.py")))["convert"](**arguments)
 
     def _configured(self, optimizers: bool, gpu: bool) -> Any:
         config = self._tf.ConfigProto(allow_soft_placement=True)
