@@ -57,7 +57,7 @@ RANGES = [
 
 
 def claimed(value):
-    return value.fact.bounds
+    return value.fact.bounds if value.tensor is None else value.tensor.bounds
 
 
 @pytest.mark.parametrize(("call", "expected"), RANGES)

@@ -105,6 +105,6 @@ def test_a_saved_model_is_reported_by_signature(invoke, tmp_path):
 
 def test_shapes_shows_the_ranges_that_it_knows(invoke):
     model = graph("s: string[n]", "h = StringToHashBucketFast(s, num_buckets=10); y = Maximum(StringLength(s), 1)")
-    assert " 0..9 " in invoke("shapes", model).output
-    tensors = json.loads(invoke("shapes", model, "--json").output)["tensors"]
+    assert " 0..9 " in invoke("shapes", model)
+    tensors = invoke("shapes", model, "--json")["tensors"]
     assert (tensors["h:0"]["range"], tensors["y:0"]["range"][0], "range" in tensors["s:0"]) == ([0, 9], 1, False)
