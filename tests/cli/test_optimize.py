@@ -165,16 +165,20 @@ cli.main()
 
 
 def test_slow_work_shows_its_phase_on_a_terminal_only():
+    """The work lasts until its input ends, and counts as slow at once."""
     script = """
-import time
-from tftrim.cli.terminal import progress
-with progress() as name_phase:
-    name_phase("folding")
-    time.sleep(1.2)
+import sys
+from tftrim.cli import terminal
+terminal._PROGRESS_DELAY_SECONDS = 0
+with terminal.progress("folding"):
+    sys.stdin.read()
 """
-    terminal, device = pty.openpty()
-    subprocess.run([sys.executable, "-c", script], stderr=device, env={"TERM": "xterm"}, check=True)
-    assert b"folding" in os.read(terminal, 1 << 16)
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b""
+    command, (terminal, device) = [sys.executable, "-c", script], pty.openpty()
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=device, env={"TERM": "xterm"}) as work:
+        os.close(device)
+        shown = b""
+        while b"folding" not in shown:
+            shown += os.read(terminal, 1 << 16)
+    assert work.returncode == 0
+    assert subprocess.run(command, input=b"", capture_output=True).stderr == b""
     os.close(terminal)
-    os.close(device)

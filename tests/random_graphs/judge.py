@@ -1,15 +1,17 @@
 """Make a graph from seeds, compare it with its optimized form in TensorFlow, and shrink a failure."""
 
 import random
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from random_graphs import arithmetic, control, idioms, movement, sequences  # noqa: F401 - they register their patterns
+from random_graphs import arithmetic, control, hazards, idioms, movement, readers, sequences  # noqa: F401 - for their patterns
 from random_graphs.program import Program, Val
-from support import oracle
+from support import oracle, served
 from support.graphs import graph, parse_inputs
 from support.rewrites import load, op_types, optimized
+from support.variables import with_variables
 from tftrim.analysis import Inference
 from tftrim.core.dims import Expr, substitute
 from tftrim.rewrite import Math
@@ -67,52 +69,96 @@ def feeds(case, seed, math):
         yield feed
 
 
-def judge(case, seed, levels):
+class Setup(NamedTuple):
+    """How one graph is optimized and run. Consecutive seeds go through the math levels and both oneDNN settings."""
+
+    math: Math
+    onednn: bool
+    has_variables: bool
+    has_shapes: bool
+    is_thorough: bool
+    """The result also runs without TensorFlow's optimizers and is optimized again. Inner names and claimed shapes
+    are checked."""
+
+    @classmethod
+    def of(cls, seed, thorough_share=1):
+        rng = random.Random(f"setup {seed}")
+        chances = [rng.random() < share for share in (0.5, 0.5, thorough_share)]
+        return cls(Math(seed % len(Math)), bool(seed % 2), *chances)
+
+
+def judge(case, seed, setup):
     """Raises AssertionError on a fault. Gives how often each rule fired, or None if the graph never runs."""
-    program, names = case.program, list(parse_inputs(case.inputs))
-    original = graph(case.inputs, case.text, functions=program.functions, **program.arrays)
+    program, names, math = case.program, list(parse_inputs(case.inputs)), setup.math
+    plain = graph(case.inputs, case.text, functions=program.functions, **program.arrays)
+    original = (setup.has_variables and with_variables(plain)) or plain
     fetches = [f"{name}:0" for name in case.outputs]
-    fired, has_run = {}, False
-    enable = ["batch-flattened-matmuls"] * (seed % 2)
-    claims = _Claims(original, names, case.outputs)
-    with oracle.session(original) as before:
-        for math in levels:
-            result, counts = optimized(original, names, case.outputs, math=math, enable=enable)
-            fired |= counts
-            with oracle.session(result) as after:
-                for feed in feeds(case, seed, math):
-                    has_run |= _compare(before, after, fetches, feed, math, claims)
-            again = optimized(result, names, case.outputs, math=math, enable=enable)[0]
-            assert op_types(again) == op_types(result), f"a second run at {math.name} changed the ops"
-    return fired if has_run else None
+    options = {"math": math, "enable": ["batch-flattened-matmuls"] * (seed % 4 < 2)}
+    result, fired = optimized(original, names, case.outputs, **options)
+    trials, refused = _trials(plain, fetches, feeds(case, seed, math))
+    tests = [partial(_agree, math=math), *[oracle.has_same_bits] * (math is Math.EXACT)]
+    if setup.is_thorough or refused:
+        _compare_plainly(result, fetches, trials, refused, tests[-1])
+    pair = [served.with_known_shapes(each) if setup.has_shapes else each for each in (original, result)]
+    served.assert_served_alike(*pair, fetches, trials, tests, onednn=setup.onednn)
+    if setup.is_thorough:
+        _compare_namesakes(case, plain, result, [feed for feed, _ in trials[:2]], tests[0])
+        claims = _Claims(plain, names, case.outputs)
+        for feed, expected in trials:
+            claims.check(feed, dict(zip(fetches, expected)))
+        again = optimized(result, names, case.outputs, **options)[0]
+        assert op_types(again) == op_types(result), "a second run changed the ops"
+    return fired if trials else None
 
 
-def _compare(before, after, fetches, feed, math, claims):
-    try:
-        expected = before.run(fetches, feed)
-    except oracle.tf.errors.InvalidArgumentError as error:
-        if "assertion failed" in error.message:
-            _assert_fails(after, fetches, feed)
-        return False
-    claims.check(feed, dict(zip(fetches, expected)))
-    for name, wanted, got in zip(fetches, expected, after.run(fetches, feed)):
-        assert _agree(np.asarray(wanted), np.asarray(got), math), (
-            f"{name} at {math.name} is {got!r}, not {wanted!r}, on {feed}"
-        )
-    return True
+def _trials(graph_def, fetches, feeds):
+    """Each feed with its answers, and the feeds on which an assertion fails."""
+    trials, refused = [], []
+    with oracle.session(graph_def) as session:
+        for feed in feeds:
+            try:
+                trials.append((feed, session.run(fetches, feed)))
+            except oracle.tf.errors.InvalidArgumentError as error:
+                refused += [feed] * ("assertion failed" in error.message)
+    return trials, refused
+
+
+def _compare_plainly(result, fetches, trials, refused, test):
+    with oracle.session(result) as session:
+        for feed in refused:
+            _assert_fails(session, fetches, feed)
+        for feed, expected in trials:
+            for name, wanted, got in zip(fetches, expected, session.run(fetches, feed)):
+                assert test(wanted, got), f"{name} is {got!r}, not {wanted!r}, on {feed}"
+
+
+def _compare_namesakes(case, original, result, feeds, test):
+    """A name that survives holds the same value. Inside a branch or loop of TensorFlow 1 nothing can be fetched."""
+    names = {node.name for node in original.node} & {node.name for node in result.node}
+    if any(node.op == "Switch" for node in original.node):
+        names &= {value.name for value in case.program.values}
+    with oracle.session(original) as before, oracle.session(result) as after:
+        ports = [
+            {t.name for name in names for t in each.graph.get_operation_by_name(name).outputs if _is_data(t)}
+            for each in (before, after)
+        ]
+        fetches = sorted(ports[0] & ports[1])
+        for feed in feeds:
+            for name, wanted, got in zip(fetches, before.run(fetches, feed), after.run(fetches, feed)):
+                assert test(wanted, got), f"the name {name} now holds {got!r}, not {wanted!r}, on {feed}"
+
+
+def _is_data(tensor):
+    return tensor.dtype not in (oracle.tf.variant, oracle.tf.resource)
 
 
 def _agree(wanted, got, math):
-    if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
-        return False
-    if np.array_equal(got, wanted):
-        return True
-    if wanted.dtype.kind != "f":
-        return False
-    tolerance = 1e-6 if math is Math.EXACT else 1e-3
+    wanted, got = np.asarray(wanted), np.asarray(got)
+    if (got.dtype, got.shape) != (wanted.dtype, wanted.shape) or wanted.dtype.kind != "f":
+        return oracle.has_same_bits(wanted, got)
     scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
     is_excused = math is Math.FAST and not np.isfinite(wanted).all()
-    return is_excused or np.allclose(got, wanted, tolerance, tolerance * scale, equal_nan=True)
+    return is_excused or np.allclose(got, wanted, 1e-3, 1e-3 * scale, equal_nan=True)
 
 
 def _assert_fails(session, fetches, feed):
@@ -147,20 +193,20 @@ class _Claims:
                     assert claimed == actual, f"{name} is {answer!r}, not {fact}, on {feed}"
 
 
-def check_seed(seed, levels):
+def check_seed(seed, setup):
     """Like `judge`, but a failure is shrunk, by leaving out steps, and raised with the graph's text."""
     steps = step_seeds(seed)
     try:
-        return judge(make_case(seed, steps), seed, levels)
+        return judge(make_case(seed, steps), seed, setup)
     except Exception as error:
         failure = error
     for step in list(steps):
         fewer = [each for each in steps if each != step]
         try:
-            judge(make_case(seed, fewer), seed, levels)
+            judge(make_case(seed, fewer), seed, setup)
         except Exception as error:
             steps, failure = fewer, error
     case = make_case(seed, steps)
     raise AssertionError(
-        f"seed {seed}: {failure!r}\n{case.inputs} -> {case.outputs}\n{case.text}\n{case.program.arrays}"
+        f"seed {seed}, {setup}: {failure!r}\n{case.inputs} -> {case.outputs}\n{case.text}\n{case.program.arrays}"
     ) from failure

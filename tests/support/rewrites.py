@@ -1,18 +1,24 @@
 """Check that a rewrite fires, or does not, and that TensorFlow gives the same answers afterwards.
 
+The answers are compared without TensorFlow's optimizers, and as served: with oneDNN and without, and with the
+constants in variables too. With exact math they are compared bit for bit.
+
 Graphs are written as in `support.graphs`. The outputs are the nodes whose names start with `y`, unless given.
 """
 
 import numpy as np
 
-from support import oracle
+from support import oracle, served
 from support.graphs import graph, parse_inputs
+from support.variables import attach_checkpoint, with_variables
 from tftrim.core import proto
 from tftrim.core.ops import Attrs
 from tftrim.formats.graph_reader import read_graph_def
 from tftrim.formats.graph_writer import write_graph_def
 from tftrim.rewrite import Job, Journal, Math, Settings
+from tftrim.rewrite.admission import Refusal
 from tftrim.targets import Container, Target
+from tftrim.targets.grappler import KEEP
 from tftrim.transforms.lower.stage import lower_module
 from tftrim.transforms.pipeline import all_steps
 from tftrim.transforms.rounds import optimize_module
@@ -26,13 +32,14 @@ def step_name(step):
 
 def load(graph_def, inputs, outputs):
     module = read_graph_def(proto.GraphDef.FromString(graph_def.SerializeToString()))
+    attach_checkpoint(module)
     module.bind({"": module.make_signature(inputs, outputs)})
     return module
 
 
-def optimized(graph_def, inputs, outputs, math=Math.SAFE, target=None, **selection):
+def optimized(graph_def, inputs, outputs, math=Math.SAFE, target=None, journal=None, **selection):
     """The GraphDef as simplified and lowered, and how often each step fired."""
-    module, journal, result = load(graph_def, inputs, outputs), Journal(), proto.GraphDef()
+    module, journal, result = load(graph_def, inputs, outputs), journal or Journal(), proto.GraphDef()
     settings = Settings(all_steps().select(math, **selection), math, Target.parse(target, []))
     optimize_module(Job(module, settings, journal))
     settings = settings._replace(target=settings.target._replace(container=Container.GRAPH_DEF))
@@ -56,7 +63,7 @@ def structure(graph_def, outputs):
         defaults = node.operator.definition.defaults if node.operator.definition else {}
         attrs = Attrs({k: v for k, v in sorted(node.attrs.items()) if k not in defaults or defaults[k] != v})
         inputs = ["loop" if value.node.op == "NextIteration" else describe_value(value) for value in node.inputs]
-        return f"{node.op}({', '.join(inputs + controls)}){attrs.without('T') or ''}"
+        return f"{node.op}({', '.join(inputs + controls)}){attrs.without('T', KEEP) or ''}"
 
     def describe_value(value):
         return describe(value.node) + (f"[{value.port}]" if value.port else "")
@@ -76,8 +83,8 @@ def check_rewrite(step, inputs, before, after=None, *, ops=None, also=CLEANUP, *
     `also` are the other steps and groups that run; None runs them all. Options are `math`, `target`, `outputs`,
     `feeds`, `functions`, `exact` (compare bit for bit), and named arrays for the text.
     """
-    result, counts, outputs, expected = _run(step, inputs, before, after, also, **options)
-    assert counts[step_name(step)], f"{step_name(step)} did not fire"
+    result, journal, outputs, expected = _run(step, inputs, before, after, also, **options)
+    assert journal.counts[step_name(step)], f"{step_name(step)} did not fire"
     if after is not None:
         assert structure(result, outputs) == structure(expected, outputs)
     if ops is not None:
@@ -85,10 +92,12 @@ def check_rewrite(step, inputs, before, after=None, *, ops=None, also=CLEANUP, *
     return result
 
 
-def check_unchanged(step, inputs, text, *, also=CLEANUP, **options):
-    """`step` must not fire."""
-    result, counts, _, _ = _run(step, inputs, text, None, also, **options)
-    assert not counts[step_name(step)], f"{step_name(step)} fired"
+def check_unchanged(step, inputs, text, *, also=CLEANUP, refused=None, **options):
+    """`step` must not fire: by a condition of its own, or else because the commit has `refused` it for that reason."""
+    result, journal, _, _ = _run(step, inputs, text, None, also, **options)
+    assert not journal.counts[step_name(step)], f"{step_name(step)} fired"
+    reasons = {Refusal(reason) for name, reason in journal.refusals if name == step_name(step)}
+    assert reasons == ({refused} if refused else set()), f"the commit's refusals are {reasons}"
     return result
 
 
@@ -103,10 +112,24 @@ def _run(
     original = graph(inputs, before, **building)
     outputs = outputs or [n.name for n in original.node if n.name.startswith("y") and n.op != "Placeholder"]
     name = step_name(step)
-    settings = {"math": Math[math.upper()], "enable": [name], "only": None if also is None else [name, *also]}
+    settings = {"math": Math[math.upper()], "enable": [name], "only": None if also is None else [name, "freeze", *also]}
     settings["target"] = target
     fed = list(parse_inputs(inputs))
-    result, counts = optimized(original, fed, outputs, **settings)
-    oracle.assert_same_answers(original, result, outputs, feeds or oracle.sample_feeds(inputs), exact=exact)
+    journal = Journal()
+    result, _ = optimized(original, fed, outputs, journal=journal, **settings)
+    exact |= math == "exact"
+    trials = oracle.assert_same_answers(original, result, outputs, feeds or oracle.sample_feeds(inputs), exact=exact)
+    is_flawless = _compare_served(original, result, outputs, trials, math)
+    if unfrozen := with_variables(original):
+        frozen, _ = optimized(unfrozen, fed, outputs, **settings)
+        if not is_flawless or op_types(frozen) != op_types(result):
+            _compare_served(unfrozen, frozen, outputs, trials, math)
     assert op_types(optimized(result, fed, outputs, **settings)[0]) == op_types(result), "a second run changed it"
-    return result, counts, outputs, after and graph(inputs, after, **building)
+    return result, journal, outputs, after and graph(inputs, after, **building)
+
+
+def _compare_served(original, result, outputs, trials, math):
+    fetches = [oracle.tensor_name(name) for name in outputs]
+    tests = [oracle.is_close, *[oracle.has_same_bits] * (math == "exact")]
+    passed = [served.assert_served_alike(original, result, fetches, trials, tests, onednn=on) for on in (False, True)]
+    return all(passed)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tftrim.core.tensors import LARGE_BYTES, Array, Tensor
 from tftrim.ir import Graph, Node, Value
-from tftrim.ir.node import CONTROL_FLOW_OPS
+from tftrim.ir.node import CONTROL_FLOW_OPS, SWITCH_OPS
 from tftrim.targets.target import Container, Target
 
 KEEP = "_grappler_do_not_remove"
@@ -68,7 +68,7 @@ class Sight:
         constants, inputs = self._constants, node.inputs
         if node.tensor is not None:
             constants[node.output] = node.tensor
-        elif node.op in _IDLE_OPS and len(inputs) == 1:
+        elif node.op in _IDLE_OPS and len(inputs) == 1 and inputs[0].node.op not in SWITCH_OPS:
             self._sources[node.output] = self.source(inputs[0])
             if inputs[0] in constants:
                 constants[node.output] = constants[inputs[0]]

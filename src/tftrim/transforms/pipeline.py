@@ -14,7 +14,15 @@ from tftrim.transforms.control_flow import (
     loop_outputs,
     loop_variables,
 )
-from tftrim.transforms.lower import older_spellings, retarget, shields, size_checks, unfused_layers, variables
+from tftrim.transforms.lower import (
+    failing_nodes,
+    older_spellings,
+    retarget,
+    shields,
+    size_checks,
+    unfused_layers,
+    variables,
+)
 from tftrim.transforms.lower.tfjs import executor as tfjs_executor
 from tftrim.transforms.lower.tfjs import lists as tfjs_lists
 from tftrim.transforms.lower.tfjs import ops as tfjs_ops
@@ -97,7 +105,7 @@ BUILT_IN = Pipeline.of(
         "older-spellings": [older_spellings],
         "tfjs": [tfjs_ops, tfjs_executor, tfjs_lists],
         # Lowerings that keep the runtime from changing an answer. They come after all that could undo them.
-        "shields": [shields],
+        "shields": [shields, failing_nodes],
         # Fitting the whole model to its container and release.
         "storage": [storage, widening],
         "input-sizes": [size_checks],

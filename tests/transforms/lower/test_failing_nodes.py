@@ -27,3 +27,27 @@ def test_in_a_branch_function(tmp_path):
     text = "y = StatelessIf(p, x, then_branch=fn('fail'), else_branch=fn('keep'), Tout=[f32])"
     tftrim.optimize(graph(INPUTS, text, functions=arms), outputs="y").save(f"{tmp_path}/out/")
     assert_answers(tmp_path / "out", [("serving_default", {"x": X, "p": False})], [{"y": X}])
+
+
+def hidden(text):
+    return f"PlaceholderWithDefault({text}, shape=None)"
+
+
+IMAGE = "Reshape(x, [1, 2, 2, 1])"
+REFUSED = [
+    f"BiasAdd({hidden('x')}, [1.0, 2.0], data_format='NCHW')",
+    f"BiasAddGrad({hidden('x')}, data_format='NCHW')",
+    f"Fill({hidden('Size(x)')}, Sum(x, [0, 1]))",
+    f"Fill(Shape(x), {hidden('Reshape(Sum(x, [0, 1]), [1])')})",
+    f"Range(0, {hidden('Reshape(Size(Where(x)), [1])')}, 1)",
+    f"ConcatV2(x, Neg(x), {hidden('[1]')})",
+    f"Reshape(x, {hidden('4')})",
+    f"MaxPoolV2({IMAGE}, {hidden('[[1, 2], [2, 1]]')}, [1, 1, 1, 1], padding='VALID')",
+    f"ScatterNdNonAliasingAdd(Sum(x, 0), {hidden('[1, 0]')}, Sum(x, 1))",
+    f"MatrixDiagPartV3(x, [0, 1], {hidden('[7.0]')})",
+]
+
+
+@pytest.mark.parametrize("text", REFUSED, ids=lambda text: text.partition("(")[0])
+def test_a_rank_that_only_the_kernel_takes_stays_unknown(text):
+    check_answers("x: f32[2,2]", f"y = {text}")

@@ -7,7 +7,6 @@ import tftrim
 from support import oracle
 from support.graphs import function, graph
 from support.oracle import tf, v1
-from support.rewrites import op_types
 from support.saved_models import assert_answers, meta_graph, ops_in, session_loader
 
 RANDOM = np.random.default_rng(0)
@@ -31,8 +30,6 @@ def saved(text, folder, functions=(), **options):
     again = tftrim.optimize(folder / "out", **options)
     again.save(f"{folder}/again/")
     assert sorted(ops_in(folder / "again")) == sorted(ops_in(folder / "out"))
-    assert op_types(again.to_graph_def()) == op_types(model.to_graph_def())
-    return model
 
 
 def fused_layers(folder):

@@ -5,6 +5,7 @@ import pytest
 
 from support.graphs import graph
 from support.rewrites import check_rewrite, check_unchanged, op_types, optimized
+from tftrim.rewrite.admission import Refusal
 
 INPUTS = "x: f32[n]; z: f32[n]"
 
@@ -54,4 +55,4 @@ def test_large_weights_merge_only_if_all_their_bytes_agree():
 
 def test_the_operands_of_in_place_ops_stay_apart():
     text = "i = Const([0]); v = Const([1.0]); y = Sub(InplaceAdd(Sin(x), i, v), Sin(x))"
-    check_unchanged("merge-duplicates", "x: f32[2]", text)
+    check_unchanged("merge-duplicates", "x: f32[2]", text, refused=Refusal.IN_PLACE)

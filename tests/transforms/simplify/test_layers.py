@@ -2,6 +2,7 @@ import numpy as np
 
 from support.layers import GELUS, LAYER_NORMS, LEAN_LAYER_NORM, TOKENS, WEIGHTS
 from support.tables import fires, stays, table
+from tftrim.rewrite.admission import Refusal
 
 ROWS = [
     {"x": np.array([[np.arange(8.0), np.zeros(8), 100 + np.arange(8.0), [each, *range(7)]]], "f")}
@@ -20,7 +21,7 @@ test = table(
     stays(text=LAYER_NORMS["Keras 2"], target="gpu", **NORM),
     stays(text=LAYER_NORMS["tf.nn"].replace("[2]", "[1]"), **NORM),
     stays(text=LAYER_NORMS["tf.nn"] + "; y2 = Neg(s)", **NORM),
-    stays(text=LAYER_NORMS["tf.nn"].replace("y =", "r =") + "; y = Floor(r)", **NORM),
+    stays(text=LAYER_NORMS["tf.nn"].replace("y =", "r =") + "; y = Floor(r)", refused=Refusal.TIE, **NORM),
     stays(text=LAYER_NORMS["tf.nn"], math="exact", **NORM),
     fires(
         "use-erf-in-gelu",

@@ -7,6 +7,7 @@ from support import oracle
 from support.graphs import graph
 from support.rewrites import CLEANUP, check_rewrite, check_unchanged, optimized
 from tftrim.core.tensors import ArrayTensor, dtypes
+from tftrim.rewrite.admission import Refusal
 from tftrim.views.linear import ScaledTensor
 
 rng = np.random.default_rng(0)
@@ -333,8 +334,15 @@ def test_two_matmuls_stay():
 )
 def test_a_result_that_becomes_a_whole_number_is_not_rounded_anew(step):
     whole = {"m": np.arange(200, dtype="float32").reshape(2, 100), "feeds": [{"x": np.arange(40).reshape(20, 2)}]}
-    stays("fold-scales", ROWS, f"q = RealDiv(MatMul(x, m), 3.0); y = {step}", exact=True, **whole)
-    stays("fold-input-scales", ROWS, f"q = MatMul(RealDiv(x, 3.0), m); y = {step}", exact=True, **whole)
+    stays("fold-scales", ROWS, f"q = RealDiv(MatMul(x, m), 3.0); y = {step}", exact=True, refused=Refusal.TIE, **whole)
+    stays(
+        "fold-input-scales",
+        ROWS,
+        f"q = MatMul(RealDiv(x, 3.0), m); y = {step}",
+        exact=True,
+        refused=Refusal.TIE,
+        **whole,
+    )
 
 
 def test_a_large_shift_stays_before_small_weights():

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from tftrim.ir import Module, Node, ancestors
 from tftrim.targets.grappler import Sight
 from tftrim.targets.hazards import arithmetic, fused_kernels
-from tftrim.targets.hazards.hazard import Finder, Harm, Hazard
+from tftrim.targets.hazards.hazard import Cover, Finder, Harm, Hazard
 
-__all__ = ["HAZARDOUS_OPS", "Harm", "Hazard", "find_hazards", "survey", "was_given"]
+__all__ = ["HAZARDOUS_OPS", "Cover", "Harm", "Hazard", "find_hazards", "survey", "was_given"]
 
 _FINDERS: dict[str, list[Finder]] = {}
 for _finder, _ops in (arithmetic.FINDERS | fused_kernels.FINDERS).items():
@@ -21,7 +21,7 @@ HAZARDOUS_OPS = tuple(_FINDERS)
 def find_hazards(nodes: Iterable[Node], sight: Sight) -> Iterator[tuple[Finder, Node, Hazard]]:
     """Each with its kind and its subject."""
     for node in nodes:
-        if node.op in _FINDERS and _is_sound(node) and not (node.outputs and sight.is_constant(node.output)):
+        if node.op in _FINDERS and _is_seen(node) and not (node.outputs and sight.is_constant(node.output)):
             for finder in _FINDERS[node.op]:
                 for hazard in finder(node, sight):
                     yield finder, hazard.subject or node, hazard
@@ -45,5 +45,7 @@ def was_given(module: Module, finder: Finder, node: Node | None) -> bool:
     return node is not None
 
 
-def _is_sound(node: Node) -> bool:
-    return node.operator.is_understood and len(node.inputs) == len(node.operator.input_types or ())
+def _is_seen(node: Node) -> bool:
+    """The nodes of a cluster are compiled instead."""
+    operator = node.operator
+    return operator.is_understood and not operator.is_clustered and len(node.inputs) == len(operator.input_types or ())

@@ -1,4 +1,4 @@
-"""What Grappler's constant folding and its arithmetic optimizer do to floating-point numbers."""
+"""What Grappler's constant folding and its arithmetic optimizer do to an answer."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
-from tftrim.ir.node import CALL_OPS
+from tftrim.ir.node import CALL_OPS, SWITCH_OPS
 from tftrim.targets.grappler import Sight
-from tftrim.targets.hazards.hazard import Finder, Harm, Hazard, is_rounded, with_constant
+from tftrim.targets.hazards.hazard import Cover, Finder, Harm, Hazard, is_rounded, with_constant
 
 _ADDS = ("Add", "AddV2")
 _SUMS = (*_ADDS, "Sub", "BiasAdd")
@@ -18,15 +18,19 @@ _QUOTIENTS = ("RealDiv", "Div")
 _PRODUCTS = ("Mul", *_QUOTIENTS)
 _CONVOLUTIONS = ("Conv2D", "Conv3D")
 _MOVES = ("Reshape", "Transpose", "ExpandDims", "Squeeze", "ReverseV2", "SpaceToDepth", "DepthToSpace")
-_ANNULLED = ("Mul", "MatMul", "BatchMatMul", "BatchMatMulV2")
+_MONOTONIC = (
+    *("Asinh", "Atan", "Ceil", "Elu", "Erf", "Erfc", "Exp", "Expm1", "Floor", "Neg", "Relu", "Relu6", "Rint", "Selu"),
+    *("Sigmoid", "Sign", "Sinh", "Softplus", "Softsign", "Tanh"),
+)
+_PARTLY_MONOTONIC = ("Acos", "Acosh", "Asin", "Atanh", "Log", "Log1p", "Rsqrt", "Sqrt")
+"""These give NaN for the other numbers."""
+_SEGMENT_EXTREMA = ("SegmentMax", "SegmentMin", "UnsortedSegmentMax", "UnsortedSegmentMin")
 
 _PAIRS = {
     # !(a < b) -> a >= b
     "LogicalNot": (("Less", "LessEqual", "Greater", "GreaterEqual"), Harm.REGROUPING),
     # One LogSoftmax, which is finite where the Softmax is 0
     "Log": (("Softmax",), Harm.REGROUPING),
-    # Both go
-    "Reciprocal": (("Reciprocal",), Harm.REGROUPING),
     # x / Sqrt(y) -> x * Rsqrt(y)
     **dict.fromkeys(_QUOTIENTS, (("Sqrt",), Harm.ROUNDING)),
 }
@@ -34,21 +38,19 @@ _PAIRS = {
 
 
 def reciprocals(node: Node, sight: Sight) -> Iterator[Hazard]:
-    """x / c -> x * (1 / c), and 1 / x -> Reciprocal(x)."""
+    """x / c -> x * (1 / c)."""
     x, y = node.inputs
     if is_rounded(x) and sight.is_constant(y):
         if _is_extreme(y, sight):
             yield Hazard(Harm.REGROUPING, node, y)
         elif not _is_power_of_two(y, sight):
             yield Hazard(Harm.ROUNDING, node, y)
-    elif is_rounded(x) and sight.number(x) == 1:
-        yield Hazard(Harm.REGROUPING if sight.producer(y, "Reciprocal", *_QUOTIENTS) else Harm.ROUNDING, node, x)
 
 
 def regrouped_sums(node: Node, sight: Sight) -> Iterator[Hazard]:
     """(x - y) + c -> x - (y - c), for any signs. A small c vanishes in y."""
     if _is_regrouped(node) and (pair := with_constant(node, sight)) and (inner := sight.absorbed(pair[0], *_SUMS)):
-        yield Hazard(Harm.ROUNDING if "BiasAdd" in (node.op, inner.op) else Harm.REGROUPING, node, pair[0])
+        yield Hazard(Harm.ROUNDING if "BiasAdd" in (node.op, inner.op) else Harm.RISK, node, pair[0])
 
 
 def regrouped_products(node: Node, sight: Sight) -> Iterator[Hazard]:
@@ -77,31 +79,11 @@ def reordered_chains(node: Node, sight: Sight) -> Iterator[Hazard]:
             yield Hazard(Harm.ROUNDING, node, value)
 
 
-def gathered_terms(node: Node, sight: Sight) -> Iterator[Hazard]:
-    """The constants of an AddN are added first."""
-    constants = [value for value in node.inputs if sight.is_constant(value) and is_rounded(value)]
-    for value in constants if len(constants) > 1 else ():
-        yield Hazard(Harm.REGROUPING, node, value)
-
-
-def common_factors(node: Node, sight: Sight) -> Iterator[Hazard]:
-    """x * c + y * c -> (x + y) * c, and the same for quotients."""
-    first = sight.producer(node.inputs[0], *_PRODUCTS) if is_rounded(node.output) else None
-    if first is None or len(node.inputs) < 2:
-        return
-    shared = set(map(sight.source, first.inputs))
-    for value in node.inputs[1:]:
-        term = sight.producer(value, *_PRODUCTS)
-        shared &= set(map(sight.source, term.inputs if term else ()))
-    if shared:
-        yield Hazard(Harm.REGROUPING, node, node.inputs[0], heeds_keep=False)
-
-
 def zeros(node: Node, sight: Sight) -> Iterator[Hazard]:
-    """x * 0 -> 0 whatever x is, and x + 0 -> x although x may be -0."""
+    """x + 0 -> x, although x may be -0."""
     for value in node.inputs:
-        if sight.is_constant(value) and is_rounded(value) and sight.number(value) == 0:
-            yield Hazard(Harm.REGROUPING if node.op in _ANNULLED else Harm.KERNEL, node, value)
+        if is_rounded(value) and sight.is_constant(value) and (sight.is_sure or sight.number(value) == 0):
+            yield Hazard(Harm.KERNEL, node, value)
 
 
 def special_functions(node: Node, sight: Sight) -> Iterator[Hazard]:
@@ -117,7 +99,25 @@ def special_functions(node: Node, sight: Sight) -> Iterator[Hazard]:
 def pairs(node: Node, sight: Sight) -> Iterator[Hazard]:
     ops, harm = _PAIRS[node.op]
     if (inner := sight.producer(node.inputs[-1], *ops)) and is_rounded(inner.inputs[0]):
-        yield Hazard(harm, node, node.inputs[-1], heeds_keep=False)
+        yield Hazard(harm, node, node.inputs[-1], Cover.IDENTITY)
+
+
+def extrema_of_functions(node: Node, sight: Sight) -> Iterator[Hazard]:
+    """Max(f(x)) -> f(Max(x)) for a monotonic f, with the first output of its node in the place of x."""
+    if function := sight.absorbed(node.inputs[0], *_MONOTONIC, *_PARTLY_MONOTONIC):
+        if sight.source(function.inputs[0]).port:
+            yield Hazard(Harm.FAULT, node, node.inputs[0])
+        elif is_rounded(function.output):
+            yield Hazard(Harm.REGROUPING if function.op in _PARTLY_MONOTONIC else Harm.KERNEL, node, node.inputs[0])
+
+
+def repeated_operands(node: Node, sight: Sight) -> Iterator[Hazard]:
+    """x + x -> 2 * x and Pack(x, x) -> Tile(x), which take x for the first output of its node."""
+    x = sight.source(node.inputs[0])
+    is_misread = x.port and (node.op == "Pack" or x.node.op in SWITCH_OPS)
+    if is_misread and len(node.inputs) > 1 and all(sight.source(value) is x for value in node.inputs):
+        for value in dict.fromkeys(node.inputs):
+            yield Hazard(Harm.FAULT, node, value, Cover.IDENTITY)
 
 
 def constant_arguments(node: Node, sight: Sight) -> Iterator[Hazard]:
@@ -152,10 +152,10 @@ FINDERS: dict[Finder, tuple[str, ...]] = {
     regrouped_products: _PRODUCTS,
     scaled_filters: _CONVOLUTIONS,
     reordered_chains: (*_ADDS, "AddN", "Mul"),
-    gathered_terms: ("AddN",),
-    common_factors: ("AddV2", "AddN"),
-    zeros: (*_ANNULLED, *_SUMS),
+    zeros: _SUMS,
     special_functions: ("Pow", "Log", "Sub"),
     pairs: tuple(_PAIRS),
+    extrema_of_functions: ("Max", "Min", "ArgMax", "ArgMin", "MaxPool", "MaxPoolV2", "MaxPool3D", *_SEGMENT_EXTREMA),
+    repeated_operands: (*_ADDS, "AddN", "Pack"),
     constant_arguments: tuple(CALL_OPS),
 }

@@ -1,6 +1,6 @@
 """Where a kernel that Grappler's remapper puts in the place of several ops computes something else.
 
-All but the grouped convolutions and the batch norms happen only with oneDNN.
+Most happen only with oneDNN.
 """
 
 from __future__ import annotations
@@ -10,14 +10,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tftrim.core.dims import Shape
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
 from tftrim.targets.fusions import ACTIVATIONS, BATCH_NORM_OPS, DENSE_ACTIVATIONS, LAYER_OPS
 from tftrim.targets.grappler import Sight
-from tftrim.targets.hazards.hazard import Finder, Harm, Hazard, is_rounded, with_constant
+from tftrim.targets.hazards.hazard import Cover, Finder, Harm, Hazard, is_rounded, with_constant
 
 _ADDS = ("Add", "AddV2")
 _BIAS_OPS = ("BiasAdd", *_ADDS, *BATCH_NORM_OPS)
+_MAX_DEVIATIONS = 256
 _FUSED_EPSILON = 0.001
 _GELU_NUMBERS = (0.5, 1, 3, 0.044715, math.sqrt(2 / math.pi), math.sqrt(0.5))
 _ASSUMED_NUMBERS = {"Relu6": (3, 1 / 6), **dict.fromkeys(("Erf", "Erfc", "Tanh"), _GELU_NUMBERS)}
@@ -41,6 +43,16 @@ def grouped_convolutions(node: Node, sight: Sight) -> Iterator[Hazard]:
         if not isinstance(given, int) or given != taken:
             harm = Harm.FAULT if isinstance(given, int) and isinstance(taken, int) else Harm.RISK
             yield Hazard(harm, user, user.inputs[0], subject=convolution)
+
+
+def empty_products(node: Node, sight: Sight) -> Iterator[Hazard]:
+    """The fused MatMul leaves the bias out where it has no terms to add."""
+    product = _biased_product(node, sight)
+    if product and (matmul := sight.producer(product, "MatMul")):
+        a, b = (value.shape if value.shape.rank == 2 else Shape.UNKNOWN for value in matmul.inputs)
+        terms = a[0 if matmul.attr("transpose_a") else 1], b[1 if matmul.attr("transpose_b") else 0]
+        if not any(isinstance(count, int) and count for count in terms):
+            yield Hazard(Harm.RISK, node, product, subject=matmul)
 
 
 def activations(node: Node, sight: Sight) -> Iterator[Hazard]:
@@ -76,9 +88,16 @@ def _is_bias(value: Value, sight: Sight) -> bool:
 
 def spelt_out_batch_norms(node: Node, sight: Sight) -> Iterator[Hazard]:
     """A batch norm by constants -> x * scale + (offset - mean * scale), which loses x if the mean is far larger."""
-    if not node.attr("is_training") and all(map(sight.is_constant, (node.inputs[1], node.inputs[4]))):
-        for value in node.inputs[1], node.inputs[4]:
-            yield Hazard(Harm.REGROUPING, node, value)
+    _, scale, _, mean, variance = node.inputs
+    if not node.attr("is_training") and sight.is_constant(scale) and sight.is_constant(variance):
+        means, variances = sight.array(mean), sight.array(variance)
+        is_centred = (
+            means is not None
+            and variances is not None
+            and means.shape == variances.shape
+            and (np.square(means / _MAX_DEVIATIONS) <= variances + node.attr("epsilon")).all()
+        )
+        yield Hazard(Harm.ROUNDING if is_centred else Harm.REGROUPING, node, variance, Cover.COMPUTATION)
 
 
 def normalizations(node: Node, sight: Sight) -> Iterator[Hazard]:
@@ -143,26 +162,14 @@ def attention_scores(node: Node, sight: Sight) -> Iterator[Hazard]:
                 yield Hazard(Harm.FAULT if is_misread else Harm.KERNEL, user, value)
 
 
-def mishes(node: Node, sight: Sight) -> Iterator[Hazard]:
-    """x * Tanh(Softplus(y)) -> Mish(x), even if x and y are two outputs of one node."""
-    for x, other in (node.inputs, node.inputs[::-1]):
-        softplus = (tanh := sight.producer(other, "Tanh")) and sight.producer(tanh.inputs[0], "Softplus")
-        if (
-            softplus
-            and (y := sight.source(softplus.inputs[0])).node is sight.source(x).node
-            and y is not sight.source(x)
-        ):
-            yield Hazard(Harm.FAULT, node, x, heeds_keep=False)
-
-
 FINDERS: dict[Finder, tuple[str, ...]] = {
     biases: _BIAS_OPS,
     grouped_convolutions: ("BiasAdd", *BATCH_NORM_OPS),
+    empty_products: ("BiasAdd", *_ADDS),
     activations: ACTIVATIONS + DENSE_ACTIVATIONS,
     spelt_out_batch_norms: BATCH_NORM_OPS,
     normalizations: ("Rsqrt", "Sqrt"),
     leaky_relus: ("Maximum",),
     near_activations: ("Mul", *_ADDS, "RealDiv", "Pow"),
     attention_scores: _ADDS,
-    mishes: ("Mul",),
 }

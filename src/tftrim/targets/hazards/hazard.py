@@ -25,14 +25,24 @@ class Harm(Enum):
     """The answer is wrong, or the request fails, on some machines."""
 
 
+class Cover(Enum):
+    """The least that hides an operand from a rewrite."""
+
+    MARK = auto()
+    """Its producer is marked to be kept. For a constant, that takes an Identity."""
+    IDENTITY = auto()
+    """It passes through a marked Identity."""
+    COMPUTATION = auto()
+    """It passes through a marked op that shape inference gets no value through."""
+
+
 class Hazard(NamedTuple):
     """A rewrite that needs to see how `user` comes by its `operand`."""
 
     harm: Harm
     user: Node
     operand: Value
-    heeds_keep: bool = True
-    """Whether it spares a producer that is marked to be kept."""
+    cover: Cover = Cover.MARK
     subject: Node | None = None
     """The node by which it is known again after rewrites, if not the one at which it was found."""
 

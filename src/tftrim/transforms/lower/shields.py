@@ -7,9 +7,8 @@ from tftrim.rewrite import Math, Scope, Stage, graph_pass
 from tftrim.semantics.elementwise import EXACT_UNARY_OPS
 from tftrim.targets.fusions import ACTIVATIONS, BATCH_NORM_OPS, DENSE_ACTIVATIONS, LAYER_OPS
 from tftrim.targets.grappler import KEEP, Sight, meets_grappler
-from tftrim.targets.hazards import HAZARDOUS_OPS, Harm, Hazard, find_hazards, was_given
+from tftrim.targets.hazards import HAZARDOUS_OPS, Cover, Harm, Hazard, find_hazards, was_given
 from tftrim.targets.hazards.hazard import is_rounded
-from tftrim.transforms.simplify.rounding import _feeds_a_step
 
 _TOTAL_OPS = frozenset(
     {
@@ -33,7 +32,7 @@ def shield_from_runtime(scope: Scope) -> None:
         elif hazard.harm is Harm.NAN:
             rectified.add(subject)
     numbers = _free_of_nan(order, rectified) if any(hazard.harm is Harm.NAN for _, hazard in new) else set()
-    veils: dict[Value, Value] = {}
+    veils: dict[tuple[Value, bool], Value] = {}
     for hazard in [hazard for subject, hazard in new if _matters(hazard, subject, scope, numbers)]:
         _shield(scope, hazard, veils)
 
@@ -52,7 +51,7 @@ def _matters(hazard: Hazard, subject: Node, scope: Scope, numbers: set[Value]) -
         return hazard.operand not in numbers
     if math is Math.EXACT or hazard.harm is Harm.REGROUPING:
         return True
-    return hazard.harm is Harm.ROUNDING and _feeds_a_step(subject.output)
+    return hazard.harm is Harm.ROUNDING and subject.output in scope.ties
 
 
 def _free_of_nan(order: list[Node], rectified: set[Node]) -> set[Value]:
@@ -64,16 +63,16 @@ def _free_of_nan(order: list[Node], rectified: set[Node]) -> set[Value]:
     return numbers
 
 
-def _shield(scope: Scope, hazard: Hazard, veils: dict[Value, Value]) -> None:
-    """A constant gets a marked Identity, which TensorFlow folds away once Grappler is done."""
+def _shield(scope: Scope, hazard: Hazard, veils: dict[tuple[Value, bool], Value]) -> None:
+    """TensorFlow folds the veil of a constant away once Grappler is done."""
     graph, user, operand = scope.graph, hazard.user, hazard.operand
-    if hazard.heeds_keep and operand.tensor is None and operand.node.inputs:
+    if hazard.cover is Cover.MARK and operand.tensor is None and operand.node.inputs:
         if KEEP not in operand.node.attrs and scope.record(operand.node, operand.node):
             keep(graph, operand.node)
     elif operand in user.inputs and scope.record(user, user):
-        if operand not in veils:
-            veil = graph.add(graph.make(f"{operand.node.name}/kept", "Identity", [operand], operand.node.device))
-            keep(graph, veil)
-            veils[operand] = veil.output
-        for index in [index for index, value in enumerate(user.inputs) if value is operand]:
-            graph.set_input(user, index, veils[operand])
+        key = operand, hazard.cover is Cover.COMPUTATION
+        if key not in veils:
+            op, inputs = ("Maximum", [operand, operand]) if key[1] else ("Identity", [operand])
+            veils[key] = graph.add(graph.make(f"{operand.node.name}/kept", op, inputs, operand.node.device)).output
+            keep(graph, veils[key].node)
+        graph.set_inputs(user, [veils[key] if value is operand else value for value in user.inputs])

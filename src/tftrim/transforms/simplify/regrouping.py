@@ -60,7 +60,7 @@ def merge_constant_terms(patch: Patch, node: Node, y: Value, x: Value, c: Array,
     (of_x, of_c), (of_y, of_d) = _signs(y.node, x), _signs(node, y)
     with np.errstate(all="ignore"):
         shift = of_y * of_c * c + of_d * d
-    if not np.isfinite(shift).all():
+    if not np.isfinite(shift).all() or ((shift == of_y * of_c * c) & (d != 0)).any():  # as 1 - p + epsilon would
         return None
     return patch.op("AddV2", x, shift) if of_x == of_y else patch.op("Sub", shift, x)
 

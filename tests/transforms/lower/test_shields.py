@@ -1,0 +1,152 @@
+"""Each graph is one that TensorFlow serves wrongly once tftrim has frozen and simplified it, but for its shield."""
+
+import numpy as np
+import pytest
+
+from support import oracle, served
+from support.graphs import function, graph
+from support.rewrites import op_types, optimized
+from support.variables import with_variables
+from tftrim.rewrite import Math
+from tftrim.targets.grappler import KEEP
+
+RANDOM = np.random.default_rng(0)
+SHAPES = {"w": (8, 8), "b": 8, "k": 8, "filters": (1, 1, 8, 8), "grouped": (1, 1, 4, 8)}
+ARRAYS = {name: RANDOM.uniform(0.5, 1.5, shape).astype("float32") for name, shape in SHAPES.items()}
+ROWS = RANDOM.normal(size=(4, 8)).astype("float32")
+WITH_NAN, IMAGE = np.where(ROWS > 1, np.nan, ROWS), "Reshape(x, [1, 2, 2, 8])"
+MULTIPLES = np.arange(32).reshape(4, 8) * 41
+DENSE = "BiasAdd(MatMul(x, w), b)"
+
+
+def convolution(x=IMAGE, filters="filters"):
+    return f"Conv2D({x}, {filters}, strides=[1, 1, 1, 1], padding='SAME')"
+
+
+def normalized(x, axes, epsilon, gamma):
+    return f"""
+        h = Identity({x}); m = Mean(h, {axes}, keep_dims=True)
+        s = Mul(Rsqrt(AddV2(Mean(SquaredDifference(h, m), {axes}, keep_dims=True), {epsilon})), {gamma})
+        y = AddV2(Mul(h, s), Sub({gamma}, Mul(m, s)))
+    """
+
+
+def case(name, text, x=ROWS, math="safe", **options):
+    return pytest.param(text, x, Math.named(math), options, id=name)
+
+
+BUCKET = function("bucket", "v: f32; c: f32", "r = Floor(RealDiv(v, c))", "r")
+BUCKET.attr["_noinline"].b = True
+
+CASES = [
+    case("a quotient at a tie", "y = Floor(RealDiv(x, 41.0))", MULTIPLES),
+    case("a quotient, bit for bit", "y = RealDiv(x, 41.0)", math="exact"),
+    case("a quotient by a huge number", "y = Mul(Abs(RealDiv(x, 2e38)), 4.0)", np.sign(ROWS) * 1e38),
+    case(
+        "a quotient in functions",
+        "y = AddV2(PartitionedCall(x, 41.0, f=fn('bucket'), Tout=[f32]), "
+        "PartitionedCall(x, 7.0, f=fn('bucket'), Tout=[f32]))",
+        MULTIPLES,
+        functions=[BUCKET],
+    ),
+    case("a guard after a difference", "y = Log(AddV2(Sub(1.0, x), 1e-9))", np.ones((4, 8))),
+    case("a guard after a difference of two values", "y = Log(AddV2(Sub(x, Abs(x)), 1e-9))", np.ones((4, 8))),
+    case(
+        "a bias after a product of no terms",
+        "h = GatherV2(x, Reshape(Where(Less(Sum(x, 1), -99.0)), [-1]), 0)\n"
+        "y = BiasAdd(Reshape(MatMul(h, h, transpose_a=True), [2, 4, 8]), b)",
+    ),
+    case("factors that overflow together", "y = Abs(Mul(Mul(x, 3e30), 3e30))", ROWS * 1e-30),
+    case("a scale after filters", f"y = Abs(Mul({convolution()}, 0.3))", math="exact"),
+    case("a scale before filters", f"y = Abs({convolution(f'Mul({IMAGE}, 0.3)')})", math="exact"),
+    case("a logarithm near 1", "y = Abs(Log(AddV2(Abs(x), 1.0)))", math="exact"),
+    case(
+        "a negated comparison",
+        "y = Cast(LogicalNot(Cast(Cast(Less(x, 1.0), DstT=i32), DstT=bool)), DstT=f32)",
+        WITH_NAN,
+    ),
+    case(
+        "a repeated operand in a branch",
+        "p, q = Switch(x, Less(Sum(x, [0, 1]), 99.0)); r = Identity(q); y = Merge(Neg(p), AddV2(r, r))",
+    ),
+    case(
+        "a batch norm far from 0",
+        f"y = Abs(FusedBatchNormV3({IMAGE}, k, b, Mul(k, 1e6), b, is_training=False))",
+        ROWS + ARRAYS["k"] * 1e6,
+    ),
+    case("groups and a bias", f"y = AddV2(Mul({convolution(filters='grouped')}, k), b)"),
+    case("a layer norm", normalized("x", [1], 1e-6, "k"), ROWS / 100, math="exact"),
+    case("an instance norm with one gamma", normalized(IMAGE, [1, 2], 1e-3, 2.0), math="exact"),
+    case("Maximum after a layer", f"y = Maximum({DENSE}, 0.0)", WITH_NAN),
+    case("Relu6 after a batch norm", "y = Relu6(AddV2(Mul(MatMul(x, w), k), b))", WITH_NAN),
+    case("Relu after a residual sum", f"y = Relu(AddV2(AddV2(Mul({convolution()}, k), b), {IMAGE}))", WITH_NAN),
+    case("a steep leaky Relu", "y = Maximum(x, Mul(x, 2.0))"),
+    case("nearly a hard swish", f"h = BiasAdd({convolution()}, b); y = Mul(Mul(h, 0.175), Relu6(AddV2(h, 3.0)))"),
+    case("nearly a GELU", f"h = {DENSE}; y = Mul(Mul(AddV2(Erf(Mul(h, 0.7)), 1.0), 0.505), h)"),
+]
+
+SPLIT = "p, q = Split(0, x, num_split=2); "
+MISREAD = [
+    f"{SPLIT}y = Abs(Max(Tanh(q), 0))",
+    f"{SPLIT}y = Sin(Pack(q, q))",
+    f"{SPLIT}y = Maximum(p, Mul(q, 0.2))",
+    "p, q = Split(0, Reshape(x, [2, 1, 4, 4]), num_split=2); y = AddV2(Mul(BatchMatMulV2(p, p), 0.3), q)",
+]
+INPUTS = "x: f32[4,8]"
+
+
+def is_right(graph_def, original, x, math):
+    """As served under both settings, where Grappler knows the shapes."""
+    feed, test = {"x:0": np.float32(x)}, oracle.has_same_bits if math is Math.EXACT else oracle.is_close
+    [[expected]] = oracle.run(original, ["y"], feed)
+    found = [served.answers(served.with_known_shapes(graph_def), ["y:0"], [feed], onednn=on)[0] for on in (False, True)]
+    return [not isinstance(each, str) and test(expected, each[0]) for each in found]
+
+
+def check_shield(original, source, x, math):
+    result, bare = (optimized(source, ["x"], ["y"], math, skip=skip)[0] for skip in ((), ["shields"]))
+    right, right_without = is_right(result, original, x, math), is_right(bare, original, x, math)
+    assert sum(right) > sum(right_without)
+    assert all(right) or right == is_right(source, original, x, math)
+    assert op_types(optimized(result, ["x"], ["y"], math)[0]) == op_types(result)
+    return result
+
+
+@pytest.mark.parametrize(("text", "x", "math", "options"), CASES)
+def test_freezing_sets_off_no_rewrite_that_changes_an_answer(text, x, math, options):
+    original = graph(INPUTS, text, **options, **ARRAYS)
+    check_shield(original, with_variables(original) or original, x, math)
+
+
+@pytest.mark.parametrize("text", MISREAD)
+def test_a_second_output_is_not_taken_for_the_first(text):
+    original = graph(INPUTS, text)
+    check_shield(original, original, ROWS, Math.SAFE)
+
+
+def test_a_function_body_is_shielded():
+    state = "i: i32[]; v: f32[4,8]; c: f32[]"
+    test = function("test", state, "go = Less(i, Size(Where(v)))", "go")
+    body = function("body", state, "j = AddV2(i, 99); r = Floor(RealDiv(v, c))", "j, r, c")
+    original = graph(
+        INPUTS, "y = StatelessWhile(0, x, 41.0, cond=fn('test'), body=fn('body'))[1]", functions=[test, body]
+    )
+    check_shield(original, original, MULTIPLES, Math.SAFE)
+
+
+@pytest.mark.parametrize(
+    ("text", "math", "has_variables"),
+    [
+        pytest.param("y = RealDiv(x, 41.0)", "safe", True, id="rounding that nothing sees"),
+        pytest.param("y = Floor(RealDiv(x, 64.0))", "exact", True, id="an exact reciprocal"),
+        pytest.param("y = Floor(RealDiv(x, 41.0))", "exact", False, id="what the original met"),
+        pytest.param(f"y = Relu({DENSE})", "exact", True, id="a layer that was fused"),
+        pytest.param(f"y = Maximum({DENSE}, 0.0)", "fast", True, id="fast math"),
+        pytest.param(f"y = Relu(Mul(BiasAdd(MatMul(Relu6({DENSE}), w), b), k))", "safe", True, id="no NaN gets there"),
+        pytest.param(f"y = AddV2(Mul({convolution()}, k), b)", "safe", True, id="one group"),
+    ],
+)
+def test_a_harmless_rewrite_is_left_to_the_runtime(text, math, has_variables):
+    original = graph(INPUTS, text, **ARRAYS)
+    result, _ = optimized(with_variables(original) if has_variables else original, ["x"], ["y"], Math.named(math))
+    assert not any(KEEP in node.attr for node in result.node)
