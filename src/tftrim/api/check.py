@@ -8,7 +8,7 @@ from tftrim.api.model import Names, Source, open_package
 from tftrim.core.errors import Problem
 from tftrim.formats import Package
 from tftrim.ir import Module
-from tftrim.targets import Target
+from tftrim.targets import Runtime, Target
 from tftrim.validate import find_problems
 from tftrim.validate.files import file_problems
 from tftrim.validate.target import target_problems
@@ -24,7 +24,7 @@ def check(
 ) -> list[Problem]:
     """Every fault of the model, in the order of its nodes. With `shapes`, also those that such inputs would meet.
 
-    With `target`, such as "1.15", also what that TensorFlow release refuses.
+    With `target`, such as "1.15" or "opencv", also what that runtime refuses.
     """
     with paused_collector():
         return check_package(open_package(source, inputs=inputs, outputs=outputs), shapes, target)
@@ -32,9 +32,13 @@ def check(
 
 def check_package(package: Package, shapes: Shapes | None, target: str | None = None) -> list[Problem]:
     """The MetaGraphs of a SavedModel are much alike, so a problem that several share is listed once."""
-    release = Target.parse(target, package.notes).release
+    runtime, release, *_ = Target.parse(target, package.notes)
     problems = [problem for module in package.modules for problem in file_problems(package, module)]
     problems += [problem for module in package.modules for problem in _check_module(module, shapes)]
+    if runtime is Runtime.OPENCV and not any(problem.severity == "error" for problem in problems):
+        from tftrim.api.check_opencv import opencv_problems
+
+        problems += opencv_problems(package, shapes)
     if release is not None:
         problems += [problem for module in package.modules for problem in target_problems(module, release)]
     return list(dict.fromkeys(problems))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tftrim.core.errors import ModelError
+from tftrim.core.errors import InputError, ModelError
 from tftrim.formats import Package
 from tftrim.ir.naming import settle_names
 from tftrim.rewrite import Job, Journal, Settings
-from tftrim.targets import Container, Target
+from tftrim.targets import Container, Runtime, Target
 from tftrim.targets.releases import Release
 from tftrim.transforms.lower.stage import lower_module
 from tftrim.transforms.objects import within_functions
@@ -17,7 +17,9 @@ from tftrim.validate.target import target_problems
 def lower(package: Package, container: Container, settings: Settings | None, journal: Journal) -> None:
     """In place. A package that was not optimized has no `settings`, and gets only what the container demands."""
     settings = settings or _demands_of(container)
-    package.target = settings.target._replace(container=container)
+    if settings.target.runtime is Runtime.OPENCV and container is not Container.GRAPH_DEF:
+        raise InputError("OpenCV reads only frozen graphs; name the output NAME.pb")
+    package.target = settings.target._replace(container=container, opencv_obstacles=package.opencv_obstacles)
     settings = settings._replace(target=package.target)
     for module in package.modules:
         lower_module(Job(module, within_functions(settings) if package.keeps_objects else settings, journal))

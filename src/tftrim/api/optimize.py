@@ -17,7 +17,7 @@ from tftrim.formats import Package
 from tftrim.formats.paths import local_name, local_path
 from tftrim.report.summary import Summary, count_needed_ops
 from tftrim.rewrite import Journal
-from tftrim.targets import Container
+from tftrim.targets import Container, Runtime
 
 if TYPE_CHECKING:
     from tftrim.api.report import Report
@@ -50,6 +50,8 @@ class Optimization:
             None if request.output is None else formats.check_destination(self.package, request.output, request.force)
         )
         self.container = (self.format or formats.own_format(self.package)).container
+        if self.format is None and self.settings.target.runtime is Runtime.OPENCV:
+            self.container = Container.GRAPH_DEF
         self._report = None if request.report is None else self._start_report(local_name(request.report))
         self._original = copy_package(self.package) if request.verify else None
 

@@ -16,7 +16,8 @@ from tftrim.formats import Package
 from tftrim.ir.naming import settle_names
 from tftrim.ir.resources import VARIABLE_OPS, needed_resources
 from tftrim.rewrite import Job, Journal, Settings
-from tftrim.targets import Container
+from tftrim.targets import Container, Runtime
+from tftrim.targets.opencv import Reading
 from tftrim.transforms.input_sizes import optimize_for_inputs
 from tftrim.transforms.objects import optimize_exported_functions, within_functions
 from tftrim.validate import TOLERATED_CODES, conflict_problems, structural_problems
@@ -53,15 +54,26 @@ def simplify(
 ) -> None:
     """Reach a form that suits every container. The one that it is meant for decides how far sizes are trusted."""
 
-    def refuse_conflicts(conflicts: Sequence[Conflict]) -> None:
+    def note_first_facts(conflicts: Sequence[Conflict]) -> None:
         refuse_errors(conflict_problems(conflicts), warnings)
+        if settings.target.opencv_obstacles is not None:
+            package.opencv_obstacles = Reading(package.modules[0].graph).obstacle_kinds()
 
+    def may_suit_opencv() -> bool:
+        is_open = settings.target.runtime is Runtime.ANY and container is Container.GRAPH_DEF
+        return is_open and Reading(package.modules[0].graph).knows_every_op
+
+    package.opencv_obstacles = None
+    if may_suit_opencv():
+        settings = settings._replace(target=settings.target._replace(opencv_obstacles=frozenset()))
     for module in package.modules:
         if package.keeps_objects:
             optimize_exported_functions(Job(module, within_functions(settings), journal))
         else:
-            optimize_for_inputs(module, settings, journal, refuse_conflicts, is_wary=container is Container.SAVED_MODEL)
+            optimize_for_inputs(module, settings, journal, note_first_facts, is_wary=container is Container.SAVED_MODEL)
             settle_names(module.graph)
+    if package.opencv_obstacles is None and may_suit_opencv():  # lowering is not to spoil that
+        package.opencv_obstacles = Reading(package.modules[0].graph).obstacle_kinds()
     _note_unsaved_variables(package)
     package.notes += journal.take_notes()
 

@@ -72,7 +72,8 @@ def shape_option(command: Command) -> Command:
 
 
 def target_option(command: Command) -> Command:
-    return click.option("--target", metavar="VERSION", help="The TensorFlow release to run on, such as 1.15.")(command)
+    purpose = "What is to run it: cpu, onednn, gpu, opencv, a TensorFlow release such as 1.15, or both, as in cpu,2.8."
+    return click.option("--target", metavar="TARGET", help=purpose)(command)
 
 
 def json_option(command: Command) -> Command:

@@ -41,6 +41,8 @@ class Package:
         """The state of the object graph. It is written only if it is kept."""
         self.target = Target()
         """What it was last lowered for."""
+        self.opencv_obstacles: frozenset[str] | None = None
+        """Found while it is simplified, for the `Target` of its lowering."""
         self.notes: list[str] = []
         """What the user should know about how the model was read or written, one line each."""
 

@@ -9,6 +9,8 @@ from tftrim.ir.lookup import split_name
 from tftrim.ir.node import ENTER_OPS, PARAMETER
 from tftrim.ir.traversal import forward_successors
 from tftrim.rewrite.patch import Patch
+from tftrim.rewrite.step import Step
+from tftrim.targets import opencv
 
 _MAX_SEARCHED_NODES = 10_000
 """A search that gets this far proves nothing, so its patch is refused."""
@@ -21,6 +23,7 @@ class Refusal(Enum):
     UNKNOWN_OP = "a new node is not understood"
     EFFECT = "a new node has an effect"
     NO_KERNEL = "the target lacks a kernel"
+    OPENCV = "OpenCV would misread it"
     CLUSTER = "in a compiled cluster"
     PINNED = "fed or pinned"
     REFERENCE = "moves the read of a reference"
@@ -44,8 +47,8 @@ def used_nodes(patch: Patch) -> list[Node]:
     return [node for node in patch.staged if node in needed]
 
 
-def find_refusal(patch: Patch, staged: list[Node], *, rounds: bool) -> Refusal | None:
-    """`rounds` says that floats may change in their last bits. Raises AssertionError for a mistake in the rule."""
+def find_refusal(patch: Patch, staged: list[Node], step: Step) -> Refusal | None:
+    """Raises AssertionError for a mistake in the rule."""
     if not patch.is_sound:
         return Refusal.FAILS
     if patch.root.operator.is_clustered:
@@ -59,12 +62,15 @@ def find_refusal(patch: Patch, staged: list[Node], *, rounds: bool) -> Refusal |
     for node in staged:
         if refusal := _against_adding(node, patch):
             return refusal
+    is_for_opencv = patch.scope.job.target.is_for_opencv and not step.is_required
+    if is_for_opencv and any(opencv.adds_obstacle(node, patch.root) for node in staged):
+        return Refusal.OPENCV
     if any(node.is_pinned for node in patch.waived):
         return Refusal.PINNED
     for old, new in patch.replacements:
         if refusal := _against_replacing(old, new, patch, borrowed):
             return refusal
-        if rounds and old in patch.scope.ties:
+        if step.rounds and old in patch.scope.ties:
             return Refusal.TIE
     return Refusal.CYCLE if _closes_a_cycle(patch, staged) else None
 

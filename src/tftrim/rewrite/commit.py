@@ -7,6 +7,7 @@ from tftrim.ir.graph import clone
 from tftrim.ir.node import MERGE_OPS
 from tftrim.rewrite.admission import Refusal, find_refusal, used_nodes
 from tftrim.rewrite.patch import Patch
+from tftrim.rewrite.step import Step
 
 _FEW_EDGES = 64
 """Removing a node that many wait for multiplies control edges. Up to this many are cheaper than the node."""
@@ -26,9 +27,9 @@ class Commit:
         self._has_changed = False
         self._staged = used_nodes(patch)
 
-    def find_refusal(self, *, rounds: bool) -> Refusal | None:
+    def find_refusal(self, step: Step) -> Refusal | None:
         """A patch that would break a rule of the graph is dropped whole."""
-        return find_refusal(self.patch, self._staged, rounds=rounds)
+        return find_refusal(self.patch, self._staged, step)
 
     def apply(self) -> bool:
         """Whether the graph changed."""

@@ -108,7 +108,7 @@ def _rewrite(scope: Scope, node: Node, steps: Sequence[Step]) -> Commit | None:
 
 def _admitted(patch: Patch, step: Step) -> Commit | None:
     commit = Commit(patch)
-    if (refusal := commit.find_refusal(rounds=step.rounds)) is None:
+    if (refusal := commit.find_refusal(step)) is None:
         return commit
     patch.scope.job.journal.refusals[step.name, refusal.value] += 1
     return None

@@ -21,6 +21,8 @@ class Runtime(Enum):
     """The same, with oneDNN promised."""
     GPU = "gpu"
     """TensorFlow on a GPU. Nothing is done for a CPU's sake."""
+    OPENCV = "opencv"
+    """The importer of OpenCV 4, even where it did not take the original."""
 
 
 class Container(Enum):
@@ -38,6 +40,8 @@ class Target(NamedTuple):
     """None while the model is simplified, since that gives the same form for every container."""
     weights: DType | None = None
     """The narrow type in which large weights are to be stored."""
+    opencv_obstacles: frozenset[str] | None = None
+    """If OpenCV may have run the original: the kinds of obstacle that it had, which alone may remain."""
 
     @classmethod
     def parse(cls, text: str | None, notes: list[str]) -> Target:
@@ -58,6 +62,18 @@ class Target(NamedTuple):
     def is_tensorflow_cpu(self) -> bool:
         """Whether ops that only TensorFlow's CPU runtime has may appear."""
         return self.runtime in (Runtime.CPU, Runtime.ONEDNN) and self.container is not Container.TFJS
+
+    @property
+    def is_for_opencv(self) -> bool:
+        has_read = self.opencv_obstacles is not None and self.container in (None, Container.GRAPH_DEF)
+        return has_read or self.runtime is Runtime.OPENCV
+
+    @property
+    def importer(self) -> str | None:
+        """What must run the result, if not TensorFlow."""
+        if self.runtime is Runtime.OPENCV:
+            return "OpenCV"
+        return self.container.value if self.container is Container.TFJS else None
 
     def can_run(self, operator: Operator, device: str = "") -> bool:
         """Whether the release knows the op with these attrs, and has a kernel for it on that device."""

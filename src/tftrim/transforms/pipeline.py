@@ -17,12 +17,16 @@ from tftrim.transforms.control_flow import (
 from tftrim.transforms.lower import (
     failing_nodes,
     older_spellings,
+    one_network,
     retarget,
     shields,
     size_checks,
     unfused_layers,
     variables,
 )
+from tftrim.transforms.lower.opencv import file as opencv_file
+from tftrim.transforms.lower.opencv import ops as opencv_ops
+from tftrim.transforms.lower.opencv import shapes as opencv_shapes
 from tftrim.transforms.lower.tfjs import executor as tfjs_executor
 from tftrim.transforms.lower.tfjs import lists as tfjs_lists
 from tftrim.transforms.lower.tfjs import ops as tfjs_ops
@@ -101,13 +105,15 @@ BUILT_IN = Pipeline.of(
         "weights": [weights],
         # Lowerings for speed.
         "unfused-layers": [unfused_layers],
+        "storage": [storage, widening],
         # Lowerings for what the runtime lacks.
         "older-spellings": [older_spellings],
+        "importers": [one_network],
         "tfjs": [tfjs_ops, tfjs_executor, tfjs_lists],
+        "opencv": [opencv_shapes, opencv_ops, opencv_file],
         # Lowerings that keep the runtime from changing an answer. They come after all that could undo them.
         "shields": [shields, failing_nodes],
         # Fitting the whole model to its container and release.
-        "storage": [storage, widening],
         "input-sizes": [size_checks],
         "checkpoint": [variables],
         "releases": [retarget],

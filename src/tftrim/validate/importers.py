@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from tftrim.core.errors import ModelError, Problem
 from tftrim.ir import Module
 from tftrim.targets.limits import Obstacle
+from tftrim.targets.opencv.reading import COMPUTED_SIZES
 from tftrim.validate.target import loaded_nodes
 
 
@@ -22,4 +23,6 @@ def obstacle_problems(module: Module, importer: str, obstacle: Obstacle) -> Iter
 def refuse_obstacles(module: Module, importer: str, obstacle: Obstacle) -> None:
     if problems := dict(obstacle_problems(module, importer, obstacle)):
         advice = "cut those nodes off with --inputs or --outputs, or run the model elsewhere"
+        if COMPUTED_SIZES in problems:
+            advice = f"fix the sizes with --shape, {advice}"
         raise ModelError(f"{importer} lacks {', '.join(sorted(problems))}; {advice}", list(problems.values()))

@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tftrim.ir import Node, Value
-from tftrim.rewrite import Math, Patch, Stage, rule
+from tftrim.rewrite import Math, Patch, Scope, Stage, rule
 from tftrim.rewrite.step import Targets
-from tftrim.targets.limits import Obstacle
 
 Respelling = Callable[..., Value | Sequence[Value | None] | None]
 """`function(patch, node, *inputs)` gives what replaces the node's outputs, or None."""
@@ -17,18 +16,20 @@ Respelling = Callable[..., Value | Sequence[Value | None] | None]
 @dataclass
 class _Obstructed:
     ops: frozenset[str] | None
-    obstacle: Obstacle
+    is_obstructed: Callable[[Node, Scope], object]
 
     def as_rule(self, function: Respelling) -> Callable[[Node, Patch], Patch | None]:
         def rewrite(node: Node, patch: Patch) -> Patch | None:
-            new = function(patch, node, *node.inputs) if self.obstacle(node) else None
+            new = function(patch, node, *node.inputs) if self.is_obstructed(node, patch.scope) else None
             return None if new is None else patch.replace(node, new)
 
         return rewrite
 
 
-def respellings(obstacle: Obstacle, when: Targets) -> Callable[..., Callable[[Respelling], Respelling]]:
+def respellings(
+    is_obstructed: Callable[[Node, Scope], object], when: Targets
+) -> Callable[..., Callable[[Respelling], Respelling]]:
     """A decorator that takes ops. Its rules run at every math level, since no importer rounds as TensorFlow does."""
     return lambda *ops: rule(
-        _Obstructed(frozenset(ops), obstacle), math=Math.EXACT, stage=Stage.LOWER, when=when, required=True
+        _Obstructed(frozenset(ops), is_obstructed), math=Math.EXACT, stage=Stage.LOWER, when=when, required=True
     )

@@ -72,5 +72,7 @@ def _analyzed(job: Job, graph: Graph, arguments: Sequence[Fact] | None) -> Scope
 
 def _run(scope: Scope, step: Step) -> bool:
     """A bisection stops the other steps halfway, but the model must still be one that the target can run."""
+    if scope.job.target.is_for_opencv and not (step.is_rule or step.is_required):
+        return False  # unlike a patch, what a pass makes is not checked against the importer's limits
     with scope.job.journal.unlimited() if step.is_required else nullcontext():
         return run_once(scope, step) if step.is_rule else run_pass(scope, step)

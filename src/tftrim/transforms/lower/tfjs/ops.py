@@ -18,7 +18,7 @@ from tftrim.targets import tfjs
 from tftrim.transforms.lower.respelling import respellings
 from tftrim.transforms.lower.tfjs import is_for_tfjs
 
-respelling = respellings(tfjs.obstacle, is_for_tfjs)
+respelling = respellings(lambda node, scope: tfjs.obstacle(node), is_for_tfjs)
 
 _SYNONYMS = {
     **dict.fromkeys(("EnsureShape", "PreventGradient", "GuaranteeConst", "DeepCopy"), "Identity"),
