@@ -1,6 +1,7 @@
 """Patterns of transformers and recurrent nets."""
 
 from random_graphs.program import is_filled, pattern
+from support import cells
 from support.graphs import function
 
 
@@ -70,3 +71,20 @@ def recurrence(p, x):
     ends = p.name(f"While(i32({p.choice(0, 0, 0, 1)}), {length}, i32(0), {length}, {x}, {seen}, {p.peer(x)}, {attrs})")
     stack, at = f"TensorListStack({ends}[5], Shape({x}), element_dtype=f32)", p.choice(-1, -1, -1, 0)
     return p.emit(f"StridedSlice({stack}, [{at}], [{at + 1}], [1], shrink_axis_mask=1)", x, rounds=True)
+
+
+@pattern("f32", rank=2, weight=2)
+def recurrent_layer(p, x):
+    x = x if x.rank > 2 else p.emit(f"ExpandDims({x}, 1)", x, dims=(x.dims[0], 1, x.dims[1]), shared=False)
+    if x.rank != 3 or x.dims[0] == 0 or not is_filled(width := x.dims[2]):
+        return None
+    name = f"{p.prefix}layer{len(p.functions)}"
+    mask = None if x.is_rounded or p.chance(0.3) else f"Greater(Slice({x}, [0, 0, 0], [-1, -1, 1]), 0.0)"
+    start = p.choice(None, None, f"Tanh(Sum(Tile(Slice({x}, [0, 0, 0], [-1, -1, 1]), [1, 1, {cells.UNITS}]), 0))")
+    details = {"cell": p.choice(*cells.GATES), "masked": p.choice("hold", "zero"), "seed": p.rng.randrange(100)}
+    turns = p.choice(None, None, None, f"Minimum({name}_n, 2)")
+    text, functions = cells.layer(name, x, width, mask=mask, start=start, turns=turns, **details)
+    p.lines += text.strip().splitlines()
+    p.functions += functions
+    result, dims = p.choice(("all", (x.dims[0], p.size())), ("h", (p.size(),)), ("c", (p.size(),)))
+    return p.emit(f"Identity({name}_{result})", x, dims=(*dims, cells.UNITS), rounds=True)

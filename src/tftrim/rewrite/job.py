@@ -13,7 +13,7 @@ from tftrim.ir import Graph, Module, Node, Value
 from tftrim.rewrite.journal import Journal
 from tftrim.rewrite.pipeline import Pipeline
 from tftrim.rewrite.step import ANY_OP, Math, Stage, Step
-from tftrim.targets import Target
+from tftrim.targets import Container, Target
 
 if TYPE_CHECKING:
     from tftrim.rewrite.scope import Scope
@@ -58,6 +58,11 @@ class Job:
     def has_ties(self) -> bool:
         graphs = self.module.graph, *(function.body for function in self.library if not function.is_polymorphic)
         return any(Ties(graph, self.library, results_are_tied=False) for graph in graphs)
+
+    def suggest_cpu(self, gain: str) -> None:
+        """For a lowering that would apply, if the model were for TensorFlow's CPU runtime alone."""
+        if self.target.container is not Container.TFJS:
+            self.journal.say(f"if only TensorFlow on a CPU will run this model, --target cpu would {gain}")
 
     def passes(self, stage: Stage) -> list[Step]:
         return [step for step in self._steps if step.stage is stage]

@@ -50,6 +50,8 @@ class Stage(Enum):
     """A rule that reorganizes a whole region, and so waits until the others have cleaned it up."""
     FINISH = auto()
     """A pass that runs on the top-level graph, once the rounds change nothing."""
+    SPECIALIZE = auto()
+    """A pass with facts, for one target, whose work the rules tidy but never undo. The rounds run again with it."""
     LOWER = auto()
     """A rule or pass that runs once on each simplified graph, with facts and guards, for one target."""
     FIT = auto()

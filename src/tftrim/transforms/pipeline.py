@@ -31,6 +31,7 @@ from tftrim.transforms.lower.tfjs import executor as tfjs_executor
 from tftrim.transforms.lower.tfjs import lists as tfjs_lists
 from tftrim.transforms.lower.tfjs import ops as tfjs_ops
 from tftrim.transforms.quantize import storage, widening
+from tftrim.transforms.recurrent import block_lstm, projections
 from tftrim.transforms.regions import layouts, rows, unread
 from tftrim.transforms.simplify import (
     arithmetic,
@@ -104,6 +105,7 @@ BUILT_IN = Pipeline.of(
         "unread": [unread],
         "weights": [weights],
         # Lowerings for speed.
+        "recurrent-layers": [block_lstm, projections],
         "unfused-layers": [unfused_layers],
         "storage": [storage, widening],
         # Lowerings for what the runtime lacks.

@@ -56,6 +56,8 @@ def optimize_graph(
             continue
         with journal.phase("rules"):
             run_rules(scope)
+        if journal.total == before and job.target.container is not None:
+            _run_passes(scope, Stage.SPECIALIZE)
         if journal.total == before and not job.module.exported_functions:  # their callees must stay as they are
             optimize_bodies(scope, optimize_graph)
         if journal.total == before:
@@ -72,7 +74,7 @@ def _run_passes(scope: Scope, stage: Stage) -> bool:
     for step in scope.job.passes(stage):
         if not run_pass(scope, step):
             continue
-        if stage is Stage.FACTS:
+        if stage in (Stage.FACTS, Stage.SPECIALIZE):
             break
         if stage is Stage.STRUCTURE:
             scope.effects = Effects(scope.library)

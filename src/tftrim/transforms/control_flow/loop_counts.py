@@ -21,11 +21,13 @@ class Count(NamedTuple):
 def count_of(loop: Loop) -> Count | None:
     test = loop.predicate.produced_by("Less")
     counter = next((each for each in loop.variables if test and each.in_test is test.inputs[0]), None)
-    if test is None or counter is None or counter.initial.ints != (0,):
-        return None
-    step = counter.update.produced_by("Add", "AddV2")
-    others = [integer_in(loop, value) for value in (step.inputs if step else ()) if value is not counter.in_body]
-    return Count(counter, integer_in(loop, test.inputs[1])) if others == [1] else None
+    return Count(counter, integer_in(loop, test.inputs[1])) if test and counter and is_counter(loop, counter) else None
+
+
+def is_counter(loop: Loop, variable: Variable) -> bool:
+    """Whether it is 0, 1, 2 and so on."""
+    step = variable.update.produced_by("Add", "AddV2") if variable.initial.ints == (0,) else None
+    return step is not None and [integer_in(loop, each) for each in step.inputs if each is not variable.in_body] == [1]
 
 
 def integer_in(loop: Loop, value: Value) -> Dim | None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tftrim.analysis import Guards
-from tftrim.core.tensors import dtypes
+from tftrim.core.tensors import Tensor, as_tensor, dtypes
 from tftrim.ir import Effect, Graph, Node, Value, ancestors, topological_order
 from tftrim.ir.node import WHILE_OPS
 from tftrim.rewrite import Scope
@@ -38,6 +38,11 @@ class Loop(ABC):
     reserved = 0
     """How many of the first variables must keep their places, and must not stand in for others."""
 
+    @property
+    @abstractmethod
+    def head(self) -> Node:
+        """The node that stands for the loop."""
+
     @abstractmethod
     def nodes(self) -> list[Node]:
         """Those of the body, each after its inputs."""
@@ -66,6 +71,24 @@ class Loop(ABC):
     def is_unconditional(self, node: Node) -> bool:
         """Whether the node's control inputs do no more than place it in the loop."""
 
+    def emit(self, op: str, *inputs: Value | Tensor | int, like: Node) -> Value:
+        """Add a node to the body, beside another. It has no facts until the next round."""
+
+        def constant(given: Tensor | int) -> Value:
+            node = self.graph.add(self.graph.make_const(f"{like.name}/const", as_tensor(given), like.device))
+            self.graph.add_controls(node, self.pivots())
+            node.is_new = True
+            return node.output
+
+        values = [each if isinstance(each, Value) else constant(each) for each in inputs]
+        node = self.graph.add(self.graph.make(f"{like.name}/{op}", op, values, like.device))
+        node.effect, node.is_new = Effect.NONE, True
+        return node.output
+
+    def pivots(self) -> list[Node]:
+        """What a constant waits for to be in the body."""
+        return []
+
     def entry(self, variable: Variable) -> frozenset[Node]:
         """The nodes that the variable waits for besides its values."""
         return frozenset()
@@ -88,6 +111,10 @@ class WhileLoop(Loop):
         self.reserved = 2 * ([value.dtype for value in node.inputs[:2]] == [dtypes.int32] * 2)
         invariants = [each for each in self.variables if each.update is each.in_body]
         self._outside = {value: each.initial for each in invariants for value in (each.in_test, each.in_body)}
+
+    @property
+    def head(self) -> Node:
+        return self.caller.node
 
     def nodes(self) -> list[Node]:
         return topological_order(self.graph)
@@ -139,6 +166,13 @@ class FrameLoop(Loop):
         """The node that a control edge names to run in every turn of the body. The loop must have a driver."""
         assert self.driver is not None
         return self.scope.anchor(self.driver.in_body)
+
+    def pivots(self) -> list[Node]:
+        return [self.pivot()]
+
+    @property
+    def head(self) -> Node:
+        return self.condition
 
     def is_in_body(self, node: Node) -> bool:
         """Whether it is dead once the test fails."""

@@ -10,6 +10,7 @@ from tftrim.rewrite import ANY_OP, Job, Scope, Stage, Step
 from tftrim.rewrite.driver import run_once, run_pass
 from tftrim.rewrite.prune import prune_functions, tidy
 from tftrim.transforms.control_flow.bodies import count_callers
+from tftrim.transforms.rounds import optimize_graph
 
 
 def lower_graphs(job: Job, root: Graph) -> None:
@@ -41,10 +42,18 @@ def fit_module(job: Job) -> None:
 
 def lower_module(job: Job) -> None:
     before = job.journal.total
+    _specialize(job)
     lower_graphs(job, job.module.graph)
     if job.journal.total > before:
         prune_functions(job.module)
     fit_module(job)
+
+
+def _specialize(job: Job) -> None:
+    graph, wanted = job.module.graph, {op for step in job.passes(Stage.SPECIALIZE) for op in step.ops}
+    graphs = graph, *job.library.reachable(graph.nodes).values()
+    if any(node.op in wanted for each in graphs for node in each.nodes):
+        optimize_graph(job, graph)
 
 
 def _lower_graph(job: Job, graph: Graph, arguments: Sequence[Fact] | None) -> Scope:
