@@ -6,7 +6,7 @@ import pytest
 import tftrim
 from support.graphs import graph
 from support.oracle import tf, v1
-from tftrim.runtime.inputs.warmup import warmup_requests
+from tftrim.formats.saved_model.warmup import warmup_requests
 
 VECTOR = tf.TensorSpec([None], tf.float32, "x")
 

@@ -9,7 +9,7 @@ from tftrim.rewrite import Job, Journal, Settings
 from tftrim.targets import Container, Runtime, Target
 from tftrim.targets.releases import Release
 from tftrim.transforms.lower.stage import lower_module
-from tftrim.transforms.objects import within_functions
+from tftrim.transforms.objects import lower_exported_functions, within_functions
 from tftrim.transforms.pipeline import all_steps
 from tftrim.validate.target import target_problems
 
@@ -22,8 +22,10 @@ def lower(package: Package, container: Container, settings: Settings | None, jou
     package.target = settings.target._replace(container=container, opencv_obstacles=package.opencv_obstacles)
     settings = settings._replace(target=package.target)
     for module in package.modules:
-        lower_module(Job(module, within_functions(settings) if package.keeps_objects else settings, journal))
-        if not package.keeps_objects:
+        if package.keeps_objects:
+            lower_exported_functions(Job(module, within_functions(settings), journal))
+        else:
+            lower_module(Job(module, settings, journal))
             settle_names(module.graph)
     package.notes += [note for note in journal.take_notes() if note not in package.notes]
     # A bisection stops rewriting halfway, where ops may remain that the whole run removes.

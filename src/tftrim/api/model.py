@@ -11,6 +11,7 @@ from tftrim import formats
 from tftrim.api.live import LiveFunction, LiveGraph, LiveKeras, read_live, tensorflow_graph_def
 from tftrim.core.errors import InputError
 from tftrim.edit.ends import End, choose_ends
+from tftrim.edit.initializers import add_initializers
 from tftrim.edit.renaming import name_tensors
 from tftrim.formats import Package
 from tftrim.formats.foreign import is_keras_file
@@ -149,6 +150,8 @@ def open_package(
         # The top-level graph of a model with objects holds nothing to guess from but its saver.
         if inputs is not None or outputs is not None or keep or not (module.served or package.objects != "none"):
             choose_ends(module, ends_of(inputs), ends_of(outputs), name_list(keep) or [], package.notes)
+        if module.served:
+            add_initializers(module)
     return package
 
 

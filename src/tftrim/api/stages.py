@@ -13,6 +13,7 @@ from tftrim.edit.binding import fix_inputs
 from tftrim.edit.cutting import cut_at_inputs
 from tftrim.edit.renaming import name_tensors, rename
 from tftrim.formats import Package
+from tftrim.ir import Module, ancestors
 from tftrim.ir.naming import settle_names
 from tftrim.ir.resources import VARIABLE_OPS, needed_resources
 from tftrim.rewrite import Job, Journal, Settings
@@ -38,6 +39,7 @@ def edit(package: Package, request: Request, settings: Settings, journal: Journa
             from tftrim.api.fitting import fit
 
             fit(Job(module, settings, journal), request, package.notes)
+        _note_defaults(module, package.notes)
         name_tensors(module, given_keys(request.inputs, request.outputs))
         rename(module, request.rename or {})
     if request.checkpoint is not None and not any(module.restorers for module in package.modules):
@@ -101,6 +103,14 @@ def refuse_errors(problems: Sequence[Problem], warnings: list[Problem]) -> None:
         first = f"{errors[0].node}: {errors[0].message}" if errors[0].node else errors[0].message
         raise ModelError(f"the part of the model that the outputs need has {count}, starting with {first}", errors)
     warnings += [each._replace(severity="warning") for each in problems]
+
+
+def _note_defaults(module: Module, notes: list[str]) -> None:
+    """A caller of the original can feed these by name."""
+    optional = [node for node in module.graph.nodes if node.op == "PlaceholderWithDefault" and not node.output.is_fed]
+    needed = ancestors([module.graph.sink]) if optional else {}
+    if names := [node.name for node in optional if node in needed]:
+        notes.append(f"no input, so fixed at the default: {listed(names)}; to go on feeding one, name it in --inputs")
 
 
 def _note_unsaved_variables(package: Package) -> None:

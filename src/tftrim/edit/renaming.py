@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable, Collection, Mapping, MutableMapping
+from collections.abc import Collection, Mapping, MutableMapping
 from typing import Any
 
 from tftrim.core.errors import InputError, nearest
@@ -34,7 +34,7 @@ def rename_nodes(module: Module, names: Mapping[str, str]) -> None:
         node.name = complete[node.name]
     update_colocation(graph, complete)
     graph.result_names = [renamed(name, names) for name in graph.result_names]
-    _move_shapes(module, lambda name: renamed(name, names))
+    module.follow_tensors(lambda name: renamed(name, names))
     module.signatures = {
         key: Signature(
             {key: renamed(name, names) for key, name in inputs.items()},
@@ -46,11 +46,6 @@ def rename_nodes(module: Module, names: Mapping[str, str]) -> None:
     for info in tensor_infos(module):
         if info.name:
             info.name = renamed(info.name, names)
-
-
-def _move_shapes(module: Module, new_name: Callable[[str], str]) -> None:
-    module.input_shapes = {new_name(name): shape for name, shape in module.input_shapes.items()}
-    module.assumed_shapes = {new_name(name): shape for name, shape in module.assumed_shapes.items()}
 
 
 def rename(module: Module, names: Mapping[str, str]) -> None:
@@ -185,8 +180,8 @@ def _own_node(module: Module, value: Value, key: str, spare_name: str) -> str:
     alias = graph.add(graph.make(spare_name, "Identity", [value])).output
     for user, index in uses if is_input else ():
         graph.set_input(user, index, alias)
-    if is_input:
-        _move_shapes(module, lambda name: alias.name if name == old else name)
+    if is_input or (not value.is_fed and any(key in each.outputs for each in module.served.values())):
+        module.follow_tensors(lambda name: alias.name if name == old else name)
 
     def moved(ends: Mapping[str, str]) -> dict[str, str]:
         return {k: alias.name if canonical_name(n) == old and (is_input or k == key) else n for k, n in ends.items()}

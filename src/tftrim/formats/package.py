@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from tftrim.core.errors import InputError
+from tftrim.formats.saved_model.layout import SERVE_TAG
 from tftrim.ir import Module
 from tftrim.targets import Target
 
 if TYPE_CHECKING:
     from tftrim.core.tensors import OpenFile
     from tftrim.formats.holding import PrivateFolder
+    from tftrim.formats.saved_model.warmup import Warmup
     from tftrim.formats.saved_model.weights import Weights
 
 
@@ -43,6 +45,8 @@ class Package:
         """What it was last lowered for."""
         self.opencv_obstacles: frozenset[str] | None = None
         """Found while it is simplified, for the `Target` of its lowering."""
+        self.warmup: Sequence[Warmup] = ()
+        """Requests that are written in place of the folder's own."""
         self.notes: list[str] = []
         """What the user should know about how the model was read or written, one line each."""
 
@@ -62,6 +66,10 @@ class Package:
     @property
     def keeps_objects(self) -> bool:
         return self.objects == "kept"
+
+    def tags_of(self, module: Module) -> tuple[str, ...]:
+        """Those under which it is written. A SavedModel keeps even an empty set."""
+        return module.tags if module.tags or self.is_saved_model else (SERVE_TAG,)
 
     def drop_objects(self) -> None:
         """Call this before changing a top-level graph, which the objects refer to."""

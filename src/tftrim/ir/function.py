@@ -62,6 +62,14 @@ class Function:
             function._bodies[bindings] = body
             pending += [(twin, body.copy()) for reference in function._copies if (twin := reference())]
 
+    @property
+    def interface(self) -> tuple[bytes, bool, bool] | None:
+        """What it implements, and whether as one of the two halves of a gradient."""
+        attrs = self.source.attr
+        if "api_implements" not in attrs:
+            return None
+        return attrs["api_implements"].s, "forward_function_name" in attrs, "backward_function_name" in attrs
+
     def has_flag(self, name: str) -> bool:
         return name in self.source.attr and self.source.attr[name].b
 
@@ -87,6 +95,12 @@ class Library:
     def body(self, reference: FunctionRef) -> Graph | None:
         function = self.functions.get(reference.name)
         return None if function is None else function.instance(reference.attrs)
+
+    def variants(self, function: Function) -> list[Function]:
+        """Those that TensorFlow may run in its place on another device, as it does cuDNN's LSTM for Keras 2's."""
+        if (interface := function.interface) is None:
+            return []
+        return [other for other in self.functions.values() if other is not function and other.interface == interface]
 
     def callee(self, node: Node) -> FunctionRef | None:
         """The function that a plain call runs, whether it is called by name or by a call op."""

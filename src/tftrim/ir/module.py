@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from tftrim.core import proto
@@ -12,7 +12,8 @@ from tftrim.ir.function import Library
 from tftrim.ir.graph import Graph
 from tftrim.ir.lookup import canonical_name, default_key, find_node, find_value
 from tftrim.ir.node import INPUT_OPS, Node, Value
-from tftrim.ir.resources import Resource, upkeep_nodes
+from tftrim.ir.outputs import likely_outputs
+from tftrim.ir.resources import Resource
 from tftrim.ir.traversal import ancestors
 
 LOADING = "<loading>"
@@ -32,9 +33,8 @@ class Endpoint(NamedTuple):
     """A trace of a `tf.function` that Python callers reach as an attribute, and that does what a signature does."""
 
     path: tuple[str, ...]
-    function_spec: bytes
-    trace: bytes
-    """Its SavedConcreteFunction, which has the structure of the arguments and results."""
+    trace: str
+    """Its name among the MetaGraph's objects, which know the structure of the arguments and results."""
     inputs: tuple[str, ...]
     """The signature's tensor for each of the flattened arguments."""
     outputs: tuple[str, ...]
@@ -107,6 +107,15 @@ class Module:
             node.is_pinned = True
         self.signatures = dict(signatures)
 
+    def follow_tensors(self, new_name: Callable[[str], str]) -> None:
+        """After ends got new names, in all that describes them beside the signatures."""
+        self.input_shapes = {new_name(name): shape for name, shape in self.input_shapes.items()}
+        self.assumed_shapes = {new_name(name): shape for name, shape in self.assumed_shapes.items()}
+        self.endpoints = tuple(
+            each._replace(inputs=tuple(map(new_name, each.inputs)), outputs=tuple(map(new_name, each.outputs)))
+            for each in self.endpoints
+        )
+
     def result(self, name: str) -> Value:
         """The value that now answers for a fetched tensor name, whatever rewrites did to its producer."""
         return self.graph.results[self.graph.result_names.index(canonical_name(name))]
@@ -117,7 +126,7 @@ class Module:
         fed = [] if inputs is None else [find_value(nodes, name) for name in inputs]
         fetched: list[Value] = []
         targets: list[Node] = []
-        for name in self._likely_outputs() if outputs is None else outputs:
+        for name in likely_outputs(self.graph, has_weights=bool(self.restorers)) if outputs is None else outputs:
             node = nodes.get(name.removeprefix("^"))
             if node is not None and (name.startswith("^") or node.operator.output_types == ()):
                 targets.append(node)
@@ -131,13 +140,3 @@ class Module:
             {default_key(value): value.name for value in fetched},
             tuple(node.name for node in targets),
         )
-
-    def _likely_outputs(self) -> list[str]:
-        sink = self.graph.sink
-        ends = [node for node in self.graph.nodes if all(after is sink for after in node.successors)]
-        computed = [node for node in ends if node.inputs or node.controls or node.operator.definition is None]
-        if self.restorers:  # with its checkpoint, a graph is meant for inference
-            sources = [node for node in self.graph.nodes if node.op in INPUT_OPS or node.op == "IteratorGetNext"]
-            results = ancestors(sources, lambda node: node.successors).keys() - upkeep_nodes(self.graph)
-            computed = [node for node in computed if node in results] or computed
-        return [name for node in computed or ends for name in [v.name for v in node.outputs] or [node.name]]

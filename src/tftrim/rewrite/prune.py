@@ -18,10 +18,11 @@ def prune_nodes(scope: Scope) -> None:
 
 
 def prune_functions(module: Module) -> None:
-    """A function's registered gradient stays with it."""
+    """A function's registered gradient and its variants stay with it."""
     library = module.library
     needed = {reference.name for reference in library.reachable(module.graph.nodes)}
     pending = [library.gradients[name] for name in library.gradients if name in needed]
+    pending += [variant.name for name in needed for variant in library.variants(library.functions[name])]
     while pending:
         function = library.functions.get(pending.pop())
         if function is not None:

@@ -14,6 +14,7 @@ from tftrim import formats
 from tftrim.core.errors import InputError
 from tftrim.formats import Package
 from tftrim.ir import Module
+from tftrim.ir.module import LOADING
 from tftrim.runtime.child import Child, Setup
 from tftrim.runtime.session import ModelFile
 
@@ -32,9 +33,10 @@ class Subject(NamedTuple):
     path: Path
 
     def file(self, module: Module) -> ModelFile:
+        initializers = module.signatures[LOADING].targets if LOADING in module.signatures else ()
         if not self.path.is_dir():
-            return ModelFile(self.path, None)
-        return ModelFile(self.path, module.tags if module.meta_graph else ["serve"])
+            return ModelFile(self.path, None, initializers)
+        return ModelFile(self.path, self.package.tags_of(module), initializers)
 
 
 class Bench(ExitStack):

@@ -38,15 +38,18 @@ class Runner:
         has_onednn = importlib.import_module("tensorflow.python.framework.test_util").IsMklEnabled()
         return str(importlib.import_module("tensorflow").__version__), bool(has_onednn)
 
-    def load(self, path: str, tags: list[str] | None, optimizers: bool, gpu: bool) -> tuple[int, float]:
+    def load(
+        self, path: str, tags: list[str] | None, initializers: list[str], optimizers: bool, gpu: bool
+    ) -> tuple[int, float]:
         """Open a SavedModel, or without `tags` a GraphDef. Gives a session, and the seconds that it took."""
         session = self._tf.Session(graph=self._tf.Graph(), config=self._configured(optimizers, gpu))
         start = time.perf_counter()
         with session.graph.as_default():
             if tags is None:
                 self._import_graph(Path(path).read_bytes())
-            else:
-                self._load_saved_model(session, path, tags)
+            is_ready = tags is not None and self._load_saved_model(session, path, tags)
+            if initializers and not is_ready:
+                session.run([op for op in session.graph.get_operations() if op.name in initializers])
         number = next(self._numbers)
         self._sessions[number], self._prepared[number] = session, []
         return number, time.perf_counter() - start
@@ -109,11 +112,11 @@ class Runner:
             node.device = ""
         self._tf.import_graph_def(graph_def, name="")
 
-    def _load_saved_model(self, session: Any, path: str, tags: list[str]) -> None:
+    def _load_saved_model(self, session: Any, path: str, tags: list[str]) -> bool:
+        """Whether it has an init op, which has then run."""
         meta_graph = self._tf.saved_model.load(session, tags, path, clear_devices=True)
         parts = {*meta_graph.signature_def, *meta_graph.collection_def}
-        if parts.isdisjoint(["__saved_model_init_op", "saved_model_main_op", "legacy_init_op"]):
-            session.run(self._tf.get_collection("table_initializer"))
+        return not parts.isdisjoint(["__saved_model_init_op", "saved_model_main_op", "legacy_init_op"])
 
     def _decoded(self, feed: dict[str, str]) -> dict[str, Any]:
         return {

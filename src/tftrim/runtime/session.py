@@ -20,6 +20,8 @@ class ModelFile(NamedTuple):
 
     path: Path
     tags: Sequence[str] | None
+    initializers: Sequence[str] = ()
+    """The nodes to run first, unless the file names an init op."""
 
 
 class Query(NamedTuple):
@@ -50,8 +52,8 @@ class Session:
         self._child = child
         child.start()
         self._life = child.life
-        path = str(model.path.absolute())
-        self._number, seconds = child.ask("load", path=path, tags=model.tags, optimizers=optimizers, gpu=gpu)
+        file = model._asdict() | {"path": str(model.path.absolute())}
+        self._number, seconds = child.ask("load", **file, optimizers=optimizers, gpu=gpu)
         self.load_seconds: float = seconds
 
     def __enter__(self) -> Self:

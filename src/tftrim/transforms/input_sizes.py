@@ -43,6 +43,7 @@ def optimize_for_inputs(
     if is_wary and declared and not module.input_shapes and not module.assumed_shapes:
         _trust(module, declared, ())
         optimize_module(Job(module, settings, journal), on_conflicts)
+        declared = {name: declared[name] for name in module.assumed_shapes}  # equal signatures now share inputs
         with journal.phase("weighing input sizes"):
             trusted = _worth_trusting(module, settings, declared)
         if not trusted:

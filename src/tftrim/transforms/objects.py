@@ -9,11 +9,12 @@ from tftrim.ir import Graph, Node
 from tftrim.rewrite import Job, Settings, Stage, Step
 from tftrim.targets.hazards import survey
 from tftrim.transforms.lower.failing_nodes import hide_failures
+from tftrim.transforms.lower.stage import fit_module, lower_graph
 from tftrim.transforms.rounds import optimize_graph
 
 _GRADIENT_OPS = ("StopGradient", "PreventGradient", "IdentityN")
 """They do nothing going forward, and are there for the gradient."""
-_STRUCTURAL_GROUPS = ("control-flow", "state", "checkpoint")
+_STRUCTURAL_GROUPS = ("control-flow", "state", "checkpoint", "attributes")
 
 
 def within_functions(settings: Settings) -> Settings:
@@ -29,11 +30,23 @@ def within_functions(settings: Settings) -> Settings:
 def optimize_exported_functions(job: Job) -> None:
     """Each keeps its arguments and results, and works for any arguments."""
     survey(job.module)
-    for function in (job.library.functions[name] for name in job.module.exported_functions):
-        if not function.is_polymorphic and not function.body.defects:
-            with _kept_shape_hints(function.body):
-                _protect(function.body)
-                hide_failures([function.body], optimize_graph(job, function.body))
+    for body in _exported_bodies(job):
+        with _kept_shape_hints(body):
+            _protect(body)
+            hide_failures([body], optimize_graph(job, body))
+
+
+def lower_exported_functions(job: Job) -> None:
+    """The top-level graph stays whole, with its saver."""
+    for body in _exported_bodies(job):
+        with _kept_shape_hints(body):
+            lower_graph(job, body, None)
+    fit_module(job)
+
+
+def _exported_bodies(job: Job) -> list[Graph]:
+    functions = (job.library.functions[name] for name in job.module.exported_functions)
+    return [each.body for each in functions if not each.is_polymorphic and not each.body.defects]
 
 
 def _protect(body: Graph) -> None:

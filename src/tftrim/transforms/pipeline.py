@@ -13,8 +13,10 @@ from tftrim.transforms.control_flow import (
     loop_counts,
     loop_outputs,
     loop_variables,
+    signatures,
 )
 from tftrim.transforms.lower import (
+    entries,
     failing_nodes,
     older_spellings,
     one_network,
@@ -65,6 +67,7 @@ BUILT_IN = Pipeline.of(
     {
         # Passes over the whole graph.
         "placement": [placement],
+        "signatures": [signatures],
         "inline": [inline],
         "freeze": [initializers, freeze],
         "dead-branches": [dead_branches],
@@ -118,6 +121,7 @@ BUILT_IN = Pipeline.of(
         # Fitting the whole model to its container and release.
         "input-sizes": [size_checks],
         "checkpoint": [variables],
+        "attributes": [entries],
         "releases": [retarget],
     }
 )

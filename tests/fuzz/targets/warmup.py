@@ -5,7 +5,8 @@ import struct
 from support.fuzzing import Target
 from tftrim import InputError
 from tftrim.core import proto
-from tftrim.runtime.inputs.warmup import WARMUP_FILE, warmup_requests
+from tftrim.formats.saved_model.layout import WARMUP_FILE
+from tftrim.formats.saved_model.warmup import warmup_requests
 
 
 def field(number, *parts):

@@ -31,9 +31,15 @@ if TYPE_CHECKING:
     from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef as SignatureDef
     from tensorflow.core.protobuf.meta_graph_pb2 import TensorInfo as TensorInfo
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel as SavedModel
+    from tensorflow.core.protobuf.saved_object_graph_pb2 import SavedConcreteFunction as SavedConcreteFunction
+    from tensorflow.core.protobuf.saved_object_graph_pb2 import SavedObject as SavedObject
+    from tensorflow.core.protobuf.saved_object_graph_pb2 import SavedObjectGraph as SavedObjectGraph
     from tensorflow.core.protobuf.saver_pb2 import SaverDef as SaverDef
+    from tensorflow.core.protobuf.struct_pb2 import StructuredValue as StructuredValue
+    from tensorflow.core.protobuf.struct_pb2 import TensorSpecProto as TensorSpecProto
     from tensorflow.core.protobuf.tensor_bundle_pb2 import BundleEntryProto as BundleEntryProto
     from tensorflow.core.protobuf.tensor_bundle_pb2 import BundleHeaderProto as BundleHeaderProto
+    from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph as TrackableObjectGraph
     from tensorflow.core.util.saved_tensor_slice_pb2 import SavedTensorSlices as SavedTensorSlices
 else:
 

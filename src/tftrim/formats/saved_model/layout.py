@@ -12,9 +12,13 @@ VARIABLES = "variables"
 CHECKPOINT_PREFIX = f"{VARIABLES}/variables"
 ASSETS = "assets"
 ASSET_FOLDERS = (ASSETS, "assets.extra")
+WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 OBJECT_FILES = (VARIABLES, "keras_metadata.pb")
 """What the object graph refers to."""
+STALE_FILES = ("fingerprint.pb", "debug", ".git")
+"""These hold only for the model as it was."""
 
+SERVE_TAG = "serve"
 DEFAULT_SIGNATURE = "serving_default"
 INIT_SIGNATURE = "__saved_model_init_op"
 INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
@@ -22,6 +26,7 @@ TABLE_COLLECTION = "table_initializer"
 """Only `tf.saved_model.load` and libraries such as Hub run these, and only if there is no init op."""
 ASSET_COLLECTION = "saved_model_assets"
 VARIABLE_COLLECTION = "variables"
+LOCAL_COLLECTION = "local_variables"
 
 
 def default_first(keys: Iterable[str]) -> list[str]:

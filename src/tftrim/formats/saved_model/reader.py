@@ -13,7 +13,8 @@ from tftrim.formats.checkpoint import Checkpoint, find_checkpoint, open_checkpoi
 from tftrim.formats.graph_reader import read_graph_def
 from tftrim.formats.package import Package
 from tftrim.formats.saved_model import layout
-from tftrim.formats.saved_model.restoring import match_names, trace_restore
+from tftrim.formats.saved_model.endpoints import find_endpoints
+from tftrim.formats.saved_model.restoring import listed_variables, match_names, trace_restore
 from tftrim.formats.saved_model.signatures import read_signature
 from tftrim.formats.saved_model.tables import name_anonymous_tables
 from tftrim.formats.saved_model.weights import Weights
@@ -35,6 +36,8 @@ def read_meta_graphs(
     for meta_graph in _with_signatures(_with_tags(meta_graphs, tags), signatures):
         module = read_graph_def(meta_graph.graph_def, cutouts, meta_graph.meta_info_def.stripped_op_list.op)
         module.meta_graph, module.tags = meta_graph, tuple(meta_graph.meta_info_def.tags)
+        for function in module.library:
+            function.alias = meta_graph.meta_info_def.function_aliases.get(function.name, "")
         nodes = module.graph.by_name()
         loading = _loading_signature(meta_graph, nodes)
         served = _served_signatures(meta_graph, nodes, signatures, package.notes)
@@ -43,6 +46,7 @@ def read_meta_graphs(
         if package.is_saved_model and meta_graph.HasField("object_graph_def"):
             package.objects = "intact"
             name_anonymous_tables(module)
+            module.endpoints = find_endpoints(module)
 
 
 def _with_tags(meta_graphs: Sequence[proto.MetaGraphDef], tags: Collection[str] | None) -> list[proto.MetaGraphDef]:
@@ -105,6 +109,13 @@ def init_ops(meta_graph: proto.MetaGraphDef) -> list[str]:
     if signature is not None and layout.INIT_SIGNATURE in signature.outputs:
         return [signature.outputs[layout.INIT_SIGNATURE].name]
     return next(filter(None, (_node_list(meta_graph, key) for key in layout.INIT_COLLECTIONS)), [])
+
+
+def local_initializers(meta_graph: proto.MetaGraphDef) -> Collection[str] | None:
+    """What `tf.saved_model.load` runs to give the variables that are not saved a value. None if there is an init op."""
+    if init_ops(meta_graph):
+        return None
+    return {split_name(each.initializer_name)[0] for each in listed_variables(meta_graph, layout.LOCAL_COLLECTION)}
 
 
 def _tables(meta_graph: proto.MetaGraphDef) -> list[str]:

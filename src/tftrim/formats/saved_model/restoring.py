@@ -99,7 +99,7 @@ def _strings(value: Value) -> list[str]:
 
 def match_names(module: Module, weights: Weights) -> dict[Resource, Node]:
     """The restorers of a default Saver, which stores each variable under the name of its node."""
-    graph, listed = module.graph, _listed_variables(module)
+    graph, listed = module.graph, _saved_parts(module)
     restorers: dict[Resource, Node] = {}
     for node in graph.nodes:
         resource = resource_of(node) if node.op in VARIABLE_OPS and node.operator.is_understood else None
@@ -114,15 +114,18 @@ def match_names(module: Module, weights: Weights) -> dict[Resource, Node]:
     return restorers
 
 
-def _listed_variables(module: Module) -> Mapping[str, tuple[str, str]]:
+def listed_variables(meta_graph: proto.MetaGraphDef | None, key: str) -> list[proto.VariableDef]:
+    collection = meta_graph and meta_graph.collection_def.get(key)
+    try:
+        return [proto.VariableDef.FromString(each) for each in collection.bytes_list.value] if collection else []
+    except DecodeError:
+        raise InputError("the model's list of variables is damaged; export it again") from None
+
+
+def _saved_parts(module: Module) -> Mapping[str, tuple[str, str]]:
     """The checkpoint key and slice of each variable that a MetaGraph lists, by the name of its node."""
-    collection = module.meta_graph and module.meta_graph.collection_def.get(VARIABLE_COLLECTION)
     listed = {}
-    for encoded in collection.bytes_list.value if collection else ():
-        try:
-            variable = proto.VariableDef.FromString(encoded)
-        except DecodeError:
-            raise InputError("the model's list of variables is damaged; export it again") from None
+    for variable in listed_variables(module.meta_graph, VARIABLE_COLLECTION):
         name, part = split_name(variable.variable_name)[0], variable.save_slice_info_def
         extents = ":".join(f"{start},{length}" for start, length in zip(part.var_offset, part.var_shape))
         listed[name] = (part.full_name, " ".join([*map(str, part.full_shape), extents])) if extents else (name, "")

@@ -38,12 +38,13 @@ def _parts(key: str, info: proto.TensorInfo) -> dict[str, str]:
 
 
 def write_signatures(module: Module, meta_graph: proto.MetaGraphDef) -> None:
-    """A signature that came with the model is written as it came, but for the inputs that the user fixed."""
+    """A signature that came with the model is written as it came, under any key, less the inputs that were set."""
     nodes = module.graph.by_name()
     for key, signature in module.served.items():
         message = meta_graph.signature_def[key]
-        original = module.meta_graph and module.meta_graph.signature_def.get(key)
-        if original is not None and _is_narrowing(signature, original, nodes):
+        originals = module.meta_graph.signature_def if module.meta_graph else {}
+        candidates = [originals[each] for each in sorted(originals, key=lambda each: (each != key, each))]
+        if original := next((each for each in candidates if _is_narrowing(signature, each, nodes)), None):
             message.CopyFrom(original)
             _narrow_inputs(message, signature, module.input_shapes)
         else:

@@ -27,16 +27,17 @@ class Bundle:
         likeness = tensor.fingerprint if tensor.is_readable else tensor
         key = self._keys.get(likeness)
         if key is None or not self.tensors[key].same_as(tensor):
-            key = self._keys[likeness] = _unused(name, self.tensors)
-            self.tensors[key] = tensor
+            key = self._keys[likeness] = self.add_anew(name, tensor)
         return key
 
-
-def _unused(stem: str, taken: Collection[str]) -> str:
-    name, count = stem, len(taken)
-    while not name or name in taken:
-        name, count = f"{stem or 'variable'}_{count}", count + 1
-    return name
+    def add_anew(self, name: str, tensor: Tensor) -> str:
+        """Python's loader of objects takes only keys of this form."""
+        stem, count = name.partition("/.ATTRIBUTES/")[0] or "variable", len(self.tensors)
+        key = f"{stem}/.ATTRIBUTES/VARIABLE_VALUE"
+        while key in self.tensors:
+            key, count = f"{stem}_{count}/.ATTRIBUTES/VARIABLE_VALUE", count + 1
+        self.tensors[key] = tensor
+        return key
 
 
 class RestoreOp:

@@ -56,7 +56,7 @@ def _only_module(package: Package) -> Module:
 
 def _serialize_graph(package: Package) -> wire.Stream:
     module = _only_module(package)
-    if module.restorers or LOADING in module.signatures:
+    if module.restorers or (LOADING in module.signatures and not package.is_graph_def):
         module = _self_contained(module)
     graph_def, splices = proto.GraphDef(), wire.Splices()
     write_graph_def(module, graph_def, splices)
@@ -80,6 +80,8 @@ def _self_contained(module: Module) -> Module:
 def _note_ends(package: Package) -> None:
     """A GraphDef has no signatures, so its callers must know the tensors' names."""
     module = package.modules[0]
+    if package.is_graph_def and LOADING in module.signatures:
+        package.notes.append(f"to fill the tables, run {', '.join(module.signatures[LOADING].targets)} once")
     for key, signature in module.served.items() if module.meta_graph and module.meta_graph.signature_def else ():
         inputs, outputs = (
             ", ".join(name if name.startswith(f"{key}:") or name == key else f"{name} ({key})" for key, name in each)

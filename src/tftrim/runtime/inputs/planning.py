@@ -10,12 +10,12 @@ import numpy as np
 
 from tftrim.core.dims import Shape
 from tftrim.core.tensors import DType, Tensor, as_tensor, dtypes
+from tftrim.formats.saved_model.warmup import warmup_requests
 from tftrim.ir import Module, Signature
 from tftrim.ir.lookup import canonical_name
 from tftrim.runtime.inputs.feeds import Feed
 from tftrim.runtime.inputs.generation import Generator, known_words
 from tftrim.runtime.inputs.sampling import Attempt
-from tftrim.runtime.inputs.warmup import warmup_requests
 
 
 class Inputs(NamedTuple):

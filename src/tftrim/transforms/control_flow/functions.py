@@ -85,4 +85,4 @@ def _key(scope: Scope, function: Function) -> Hashable | None:
     attrs = sorted((name, value.SerializeToString(deterministic=True)) for name, value in function.source.attr.items())
     hints = tuple(parameter.attrs.without("_user_specified_name") for parameter in function.body.parameters)
     structure = structure_of(function.body)
-    return structure and (structure, tuple(attrs), hints)
+    return structure and (structure, tuple(attrs), hints, function.alias)

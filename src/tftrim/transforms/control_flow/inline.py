@@ -10,6 +10,7 @@ from tftrim.ir import Effect, Function, Graph, Node, Value, topological_order
 from tftrim.ir.graph import clone
 from tftrim.ir.node import CALL_OPS, CONTROL_FLOW_OPS, ENTER_OPS, PARAMETER
 from tftrim.rewrite import Scope, Stage, graph_pass
+from tftrim.targets import Runtime
 
 MAX_INLINED_NODES = 500_000
 """Calls that would take the graph past this size stay calls."""
@@ -63,13 +64,23 @@ class _Inliner:
         function = None if reference is None else self.scope.library.functions.get(reference.name)
         if reference is None or function is None or call.is_pinned or not call.operator.is_understood:
             return None
-        if call is not self.chosen and (self.chosen is not None or _is_marked_to_stay(call, function)):
+        if call is not self.chosen and (self.chosen is not None or self._must_stay(call, function)):
             return None
         if len(self.graph.nodes) + self.expansion.of(reference) > MAX_INLINED_NODES:
             return None
         body = function.instance(reference.attrs)
         fits = len(body.parameters) == len(call.inputs) and len(body.results) == len(call.outputs)
         return body if fits and self._order_of(body) is not None else None
+
+    def _must_stay(self, call: Node, function: Function) -> bool:
+        job = self.scope.job
+        if _is_marked_to_stay(call, function):
+            return True
+        if not job.library.variants(function):
+            return False
+        if job.target.runtime is not Runtime.GPU:
+            job.journal.say("LSTM and GRU layers lose their cuDNN form, which a GPU runs faster; --target gpu keeps it")
+        return job.target.runtime is Runtime.GPU
 
     def _order_of(self, body: Graph) -> list[Node] | None:
         """The body's nodes in order, or None if they only work inside a function."""
@@ -146,7 +157,7 @@ class _Inliner:
 
 
 def _is_marked_to_stay(call: Node, function: Function) -> bool:
-    if any(function.has_flag(flag) or call.attrs.get(flag) is True for flag in _BARRIERS):
+    if function.alias or any(function.has_flag(flag) or call.attrs.get(flag) is True for flag in _BARRIERS):
         return True
     # A converter may replace a function that is marked as implementing something by a fused op.
     return "_implements" in function.source.attr or (call.op in CALL_OPS and bool(call.attr("executor_type")))

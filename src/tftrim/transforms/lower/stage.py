@@ -21,7 +21,7 @@ def lower_graphs(job: Job, root: Graph) -> None:
     seen, callers = {root}, count_callers(Scope(job, root))
     while pending:
         graph, arguments = pending.pop()
-        scope = _lower_graph(job, graph, arguments)
+        scope = lower_graph(job, graph, arguments)
         for node in graph.nodes:
             for reference in job.library.references(node):
                 function = job.library.functions.get(reference.name)
@@ -56,7 +56,7 @@ def _specialize(job: Job) -> None:
         optimize_graph(job, graph)
 
 
-def _lower_graph(job: Job, graph: Graph, arguments: Sequence[Fact] | None) -> Scope:
+def lower_graph(job: Job, graph: Graph, arguments: Sequence[Fact] | None) -> Scope:
     """Gives a scope whose facts hold for the nodes that run functions."""
     scope: Scope | None = None
     ops = {ANY_OP, *(node.op for node in graph.nodes)}

@@ -69,8 +69,9 @@ def _can_be_variable(scope: Scope, weight: Weight) -> bool:
 
 
 def _handle(graph: Graph, weight: Weight, name: str) -> Node:
+    """The LiteRT converter looks for a node of the variable's name."""
     attrs = {"shared_name": name, "dtype": weight.dtype, "shape": Shape(weight.stored.shape)}
-    return graph.make(f"{name}/variable", "VarHandleOp", (), weight.node.device, **attrs)
+    return graph.make(name, "VarHandleOp", (), weight.node.device, **attrs)
 
 
 class _Variables:
@@ -91,9 +92,10 @@ class _Variables:
         return known[1]
 
     def _add(self, weight: Weight, source: Value) -> Value:
-        graph, name, device = self._module.graph, weight.node.name, weight.node.device
+        graph, name, device = self._module.graph, f"{weight.node.name}/variable", weight.node.device
+        name += f"_{len(self._names)}" if name in self._names else ""
         while name in self._names:
-            name = f"{weight.node.name}_{len(self._names)}" if name == weight.node.name else f"{name}_"
+            name += "_"
         self._names.add(name)
         variable = graph.add(_handle(graph, weight, name))
         resource = resource_of(variable)
