@@ -91,7 +91,9 @@ def test_a_keras_result_can_be_wrapped_and_converted(keras_export):
     expected = served(keras_export).numpy()
     assert_answers(wrapped(output, SPEC), [("serving_default", {"x": X})], [{"output_0": expected}])
     interpreter = tf.lite.Interpreter(model_content=tf.lite.TFLiteConverter.from_saved_model(str(output)).convert())
-    np.testing.assert_allclose(interpreter.get_signature_runner("serving_default")(x=X)["output_0"], expected, atol=1e-5)
+    np.testing.assert_allclose(
+        interpreter.get_signature_runner("serving_default")(x=X)["output_0"], expected, atol=1e-5
+    )
 
 
 def test_attributes_keep_their_arguments_and_results_and_share_state(tmp_path):
