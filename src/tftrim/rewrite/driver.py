@@ -55,6 +55,12 @@ def run_pass(scope: Scope, step: Step) -> bool:
     return journal.total > before
 
 
+def commit_patch(patch: Patch, step: Step) -> bool:
+    """For a pass that proposes a patch, as a rule would. Whether it changed the graph."""
+    commit = None if patch.scope.job.journal.is_full else _admitted(patch, step)
+    return commit is not None and _apply(commit, step)
+
+
 def _drain(scope: Scope, queue: deque[Node], rules_for: Callable[[str], Sequence[Step]]) -> None:
     nodes, journal = scope.graph.nodes, scope.job.journal
     queued = set(queue)

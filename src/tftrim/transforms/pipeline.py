@@ -32,6 +32,7 @@ from tftrim.transforms.lower.opencv import shapes as opencv_shapes
 from tftrim.transforms.lower.tfjs import executor as tfjs_executor
 from tftrim.transforms.lower.tfjs import lists as tfjs_lists
 from tftrim.transforms.lower.tfjs import ops as tfjs_ops
+from tftrim.transforms.masked_tokens import packing
 from tftrim.transforms.quantize import storage, widening
 from tftrim.transforms.recurrent import block_lstm, projections
 from tftrim.transforms.regions import layouts, rows, unread
@@ -108,6 +109,7 @@ BUILT_IN = Pipeline.of(
         "unread": [unread],
         "weights": [weights],
         # Lowerings for speed.
+        "masked-tokens": [packing],  # it simplifies the graph again, which would undo the others
         "recurrent-layers": [block_lstm, projections],
         "unfused-layers": [unfused_layers],
         "storage": [storage, widening],

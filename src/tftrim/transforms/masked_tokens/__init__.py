@@ -1,0 +1,1 @@
+"""Leave out the tokens of a padded batch that reach no output."""

@@ -1,0 +1,160 @@
+"""Dense layers skip the tokens that reach no output, and every request keeps its answer."""
+
+import numpy as np
+import pytest
+
+from support import oracle
+from support.graphs import graph
+from support.rewrites import check_rewrite, check_unchanged, optimized
+from tftrim.transforms.masked_tokens import packing
+
+STEP = "skip-masked-tokens"
+INPUTS = "ids: i32[n,t]; mask: i32[m,s]"
+RANDOM = np.random.default_rng(0)
+SHAPES = {"table": (20, 16), "wq": (16, 16), "wk": (16, 16), "wv": (16, 16), "up": (16, 24), "down": (24, 16)}
+ARRAYS = {name: RANDOM.normal(0, 0.4, shape).astype("f") for name, shape in SHAPES.items()}
+
+KEYS = "ExpandDims(ExpandDims(mask, 1), 1)"
+BOTH = f"LogicalAnd(NotEqual({KEYS}, 0), ExpandDims(ExpandDims(NotEqual(mask, 0), 1), 3))"
+PENALTY = f"Mul(Sub(1.0, Cast({KEYS}, DstT=f32)), -10000.0)"
+CAUSAL = """places = Range(0, GatherV2(Shape(SCORES), 3, 0), 1)
+    past = Cast(GreaterEqual(ExpandDims(places, 1), places), DstT=f32)
+    """
+WEIGHTS = {
+    "BERT": f"Softmax(AddV2(SCORES, {PENALTY}))",
+    "DistilBERT": f"Softmax(Sub(SCORES, Mul(1e30, Sub(1.0, Cast({KEYS}, DstT=f32)))))",
+    "GPT-2": f"Softmax(AddV2(Sub(Mul(SCORES, past), Mul(10000.0, Sub(1.0, past))), {PENALTY}))",
+    "Keras 2": f"Softmax(AddV2(SCORES, Mul(Sub(1.0, Cast({BOTH}, DstT=f32)), -1e9)))",
+    "Keras 3": f"Mul(Softmax(SelectV2({BOTH}, SCORES, -2e38)), Cast({BOTH}, DstT=f32))",
+    "filled": f"Softmax(SelectV2(Equal({KEYS}, 0), -1e9, SCORES))",
+}
+REAL = "ExpandDims(Cast(mask, DstT=f32), 2)"
+READERS = {
+    "first": "StridedSlice(x2, [0, 0], [0, 1], [1, 1], begin_mask=1, end_mask=1, shrink_axis_mask=2)",
+    "last": "StridedSlice(x2, [0, -1], [0, 0], [1, 1], begin_mask=1, end_mask=1, shrink_axis_mask=2)",
+    "last real": "GatherV2(x2, Maximum(Sub(Sum(mask, 1), 1), 0), 1, batch_dims=1)",
+    "mean": f"RealDiv(Sum(Mul(x2, {REAL}), 1), Maximum(Sum({REAL}, 1), 1e-9))",
+    "max": "Max(SelectV2(ExpandDims(Equal(mask, 0), 2), -9.0, x2), 1)",
+    "all, masked": f"Mul(x2, {REAL})",
+}
+RIGHT = (np.arange(6) < [[2], [6], [3], [1]]).astype("int32")
+
+
+@pytest.fixture(autouse=True)
+def _any_size_pays(monkeypatch):
+    monkeypatch.setattr(packing, "_LEAST_PRODUCTS", 0)
+    monkeypatch.setattr(packing, "_WEIGHTS_PER_COPIED_ELEMENT", 0)
+
+
+def encoder(weights, reader, embedded="GatherV2(table, ids, 0)"):
+    lines = [f"x0 = {embedded}"]
+    for i in range(2):
+        sizes = f"ConcatV2(Slice(Shape(x{i}), [0], [2]), [2, 8], 0)"
+        lines += [
+            f"{n}{i} = Transpose(Reshape(MatMul(Reshape(x{i}, [-1, 16]), w{n}), {sizes}), [0, 2, 1, 3])" for n in "qkv"
+        ]
+        lines += [
+            f"s{i} = BatchMatMulV2(q{i}, k{i}, adj_y=True)",
+            f"{CAUSAL * (not i and 'past' in weights)}p{i} = {weights}".replace("SCORES", f"s{i}"),
+            f"c{i} = Transpose(BatchMatMulV2(p{i}, v{i}), [0, 2, 1, 3])",
+            f"h{i} = MatMul(Relu(MatMul(Reshape(c{i}, [-1, 16]), up)), down)",
+            f"x{i + 1} = Tanh(AddV2(x{i}, Reshape(h{i}, ConcatV2(Slice(Shape(c{i}), [0], [2]), [16], 0))))",
+        ]
+    return "\n".join(line.strip() for line in "\n".join([*lines, f"y = {reader}"]).splitlines())
+
+
+def feed(mask, shape=None):
+    return {"ids": RANDOM.integers(0, 20, shape or mask.shape, "int32"), "mask": mask.astype("int32")}
+
+
+def odd_feeds():
+    masks = [RIGHT, RIGHT[:, ::-1], RIGHT * [[1], [0], [1], [0]], RIGHT * 0, RIGHT * 0 + 1, RIGHT[:0], RIGHT[:, :0]]
+    masks += [RANDOM.random((4, 6)) < 0.5, RANDOM.integers(-1, 3, (4, 6))]
+    broadcast = [feed(RIGHT[:1], (4, 6)), feed(RIGHT, (1, 6)), feed(RIGHT[:, :1], (4, 6)), feed(RIGHT[:0], (1, 6))]
+    return [*map(feed, masks), *broadcast]
+
+
+def rows_computed(result, given):
+    """By the first layer's feed-forward block."""
+    return len(oracle.run(result, [next(node.name for node in result.node if node.op == "Relu")], given)[0][0])
+
+
+@pytest.mark.parametrize(
+    ("weights", "reader"),
+    [
+        *[("BERT", reader) for reader in READERS if reader != "last"],
+        ("DistilBERT", "first"),
+        ("filled", "first"),
+        ("GPT-2", "last"),
+        ("GPT-2", "last real"),
+        ("Keras 2", "mean"),
+        ("Keras 2", "first"),
+        ("Keras 3", "mean"),
+    ],
+)
+def test_only_real_tokens_are_computed(weights, reader):
+    text = encoder(WEIGHTS[weights], READERS[reader])
+    result = check_rewrite(STEP, INPUTS, text, also=None, feeds=odd_feeds(), **ARRAYS)
+    assert rows_computed(result, feed(RIGHT[:, ::-1] if reader == "last" else RIGHT)) == RIGHT.sum()
+
+
+@pytest.mark.parametrize("inputs", ["ids: i32[n,6]; mask: i32[m,6]", "ids: i32[1,6]; mask: i32[1,6]"])
+def test_fixed_sizes(inputs):
+    feeds = [feed(mask) for mask in (RIGHT[:1], RIGHT[:1, ::-1], RIGHT[:1] * 0)]
+    result = check_rewrite(STEP, inputs, encoder(WEIGHTS["BERT"], READERS["first"]), also=None, feeds=feeds, **ARRAYS)
+    assert rows_computed(result, feeds[0]) == 2
+
+
+def test_a_mask_made_from_lengths():
+    text = "mask = Cast(Less(Range(0, GatherV2(Shape(ids), 1, 0), 1), ExpandDims(lengths, 1)), DstT=i32)\n"
+    feeds = [{"ids": feed(RIGHT)["ids"], "lengths": lengths} for lengths in ([2, 6, 3, 1], [0, 9, -1, 2], [3])]
+    text += encoder(WEIGHTS["BERT"], READERS["mean"])
+    result = check_rewrite(STEP, "ids: i32[n,t]; lengths: i32[m]", text, also=None, feeds=feeds, **ARRAYS)
+    assert rows_computed(result, feeds[0]) == 12
+
+
+def test_features_that_no_mask_hides_are_computed():
+    text = encoder(WEIGHTS["DistilBERT"], READERS["first"], "Identity(features)")
+    plain = RANDOM.normal(size=(4, 6, 16)).astype("f")
+    feeds = [{"features": np.where(RIGHT[..., None], plain, each), "mask": RIGHT} for each in (0, np.nan, np.inf, 1e36)]
+    result = check_rewrite(STEP, "features: f32[n,t,16]; mask: i32[m,s]", text, also=None, feeds=feeds, **ARRAYS)
+    assert [rows_computed(result, each) for each in feeds] == [12, 24, 24, 24]
+
+
+@pytest.mark.parametrize(("penalty", "scale"), [("-3.0", 1), ("-10000.0", 300)])
+def test_a_penalty_that_the_scores_outweigh_drops_nothing(penalty, scale):
+    text = encoder(WEIGHTS["BERT"].replace("-10000.0", penalty), READERS["first"])
+    arrays = ARRAYS | {"table": ARRAYS["table"] * scale}
+    result, _ = optimized(graph(INPUTS, text, **arrays), ["ids", "mask"], ["y"])
+    assert rows_computed(result, feed(RIGHT)) == RIGHT.size
+
+
+def test_an_id_out_of_range_fails_under_the_mask_too():
+    result, _ = optimized(graph(INPUTS, encoder(WEIGHTS["BERT"], READERS["first"]), **ARRAYS), ["ids", "mask"], ["y"])
+    with pytest.raises(oracle.tf.errors.InvalidArgumentError):
+        oracle.run(result, ["y"], {"ids": np.where(RIGHT, 1, 20), "mask": RIGHT})
+
+
+@pytest.mark.parametrize("reader", ["Identity(x2)", "Mean(x2, 1)", f"Mul(Cumsum(x2, 1, reverse=True), {REAL})"])
+def test_padding_that_is_read_is_computed(reader):
+    text = encoder(WEIGHTS["BERT"], reader)
+    result, _ = optimized(original := graph(INPUTS, text, **ARRAYS), ["ids", "mask"], ["y"])
+    oracle.assert_same_answers(original, result, ["y"], odd_feeds())
+    assert rows_computed(result, feed(RIGHT)) == RIGHT.size
+
+
+def test_a_table_with_a_nan_is_left_alone():
+    table = np.concatenate([ARRAYS["table"][:19], np.full((1, 16), np.nan, "f")])
+    text, feeds = encoder(WEIGHTS["BERT"], READERS["first"]), [{"ids": np.where(RIGHT, 1, 19), "mask": RIGHT}]
+    check_unchanged(STEP, INPUTS, text, also=None, feeds=feeds, **ARRAYS | {"table": table})
+
+
+def test_an_infinite_penalty_is_left_alone():
+    """It makes NaN of a row that is all mask, which must not spread to the next."""
+    text = encoder(WEIGHTS["filled"].replace("-1e9", "-inf"), READERS["first"])
+    check_unchanged(STEP, INPUTS, text, also=None, feeds=odd_feeds(), **ARRAYS)
+
+
+def test_a_small_model_is_left_alone(monkeypatch):
+    monkeypatch.undo()
+    check_unchanged(STEP, INPUTS, encoder(WEIGHTS["BERT"], READERS["first"]), also=None, feeds=[feed(RIGHT)], **ARRAYS)
