@@ -28,11 +28,11 @@ lint: .venv/.installed-dev
 test: lint
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
-# An environment of its own, since the zoo's libraries are of no use to the tests.
+# An environment of its own, since the models' libraries are of no use to the tests.
 .venv-bench/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet --editable '.[bench]'
 	touch $@
 
 bench: .venv-bench/.installed
-	TF_CPP_MIN_LOG_LEVEL=3 TRANSFORMERS_VERBOSITY=error .venv-bench/bin/python benchmarks/run.py
+	TF_CPP_MIN_LOG_LEVEL=3 TRANSFORMERS_VERBOSITY=error .venv-bench/bin/python benchmarks/run.py $(if $(ONLY),--only $(ONLY))

@@ -33,8 +33,12 @@ class Case(NamedTuple):
     @classmethod
     def read(cls, folder: Path) -> "Case":
         facts = json.loads((folder / "case.json").read_text())
-        feeds = [list(np.load(path).values()) for path in sorted(folder.glob("feed*.npz"))]
+        feeds = [list(np.load(path, allow_pickle=True).values()) for path in sorted(folder.glob("feed*.npz"))]
         return cls(folder / facts["model"], facts["inputs"], facts["outputs"], feeds, facts.get("signature"))
+
+    @staticmethod
+    def is_complete(folder: Path) -> bool:
+        return (folder / "case.json").exists()
 
     def describe(self) -> None:
         """Write the files beside the model that `read` needs. case.json comes last, and marks the folder complete."""
@@ -66,8 +70,8 @@ def tensor_names(case: Case) -> tuple[list[str], list[str]]:
 
 
 @contextmanager
-def session(model: Path, optimizers: bool = False) -> Iterator[Any]:
-    config = v1.ConfigProto(allow_soft_placement=True)
+def session(model: Path, optimizers: bool = False, threads: int = 0) -> Iterator[Any]:
+    config = v1.ConfigProto(intra_op_parallelism_threads=threads, inter_op_parallelism_threads=threads)
     if not optimizers:
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0

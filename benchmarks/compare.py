@@ -8,9 +8,9 @@ from pathlib import Path
 
 import grappler
 from cases import Arrays, Case, agree, answers, count_ops, in_child
+from loading import first_answers
 from meter import RUNS, TFTRIM, Cost, measure
 from resolved_shapes import resolved_share, true_shapes
-from serving import serve_in_turns
 
 Figures = dict[str, dict[str, float]]
 """For each figure, its value by "original", "Grappler" and "tftrim"."""
@@ -35,7 +35,7 @@ def shapes_resolved(case: Case) -> dict[str, float]:
     return {tool: resolved_share(case, shapes, truths) for tool, shapes in claims.items()}
 
 
-def compare(saved: Path, frozen: Path, scratch: Path) -> Figures:
+def compare(saved: Path, scratch: Path) -> Figures:
     original = Case.read(saved)
     expected = in_child(answers, original)
     trimmed = original._replace(model=scratch / "trimmed")
@@ -44,12 +44,10 @@ def compare(saved: Path, frozen: Path, scratch: Path) -> Figures:
         sys.exit(f"tftrim changed the answers of {saved.name}")
     peer, peer_cost = best_of_grappler(saved, expected, scratch)
     models = {"original": original, "Grappler": peer, "tftrim": trimmed}
-    served = serve_in_turns(models)
     return {
         "ops": {tool: count_ops(case) for tool, case in models.items()},
-        "shapes": shapes_resolved(Case.read(frozen)),
+        "shapes": shapes_resolved(in_child(grappler.frozen, original, scratch / "frozen.pb")),
         "cpu": {"Grappler": peer_cost.seconds, "tftrim": cost.seconds},
         "memory": {"Grappler": peer_cost.megabytes, "tftrim": cost.megabytes},
-        "first answer": {tool: each.first_answer for tool, each in served.items()},
-        "latency": {tool: each.latency for tool, each in served.items()},
+        "first answer": first_answers(models),
     }

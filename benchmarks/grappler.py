@@ -39,6 +39,12 @@ def freeze(case: Case, setting: Setting):
     return graph, [inputs[key].name for key in case.inputs], [outputs[key].name for key in case.outputs]
 
 
+def frozen(case: Case, path: Path) -> Case:
+    graph, inputs, outputs = freeze(case, SETTINGS["lowered"])
+    path.write_bytes(graph.SerializeToString())
+    return Case(path, inputs, outputs, case.feeds)
+
+
 def meta_graph(graph, kept: list[str]):
     meta = v1.MetaGraphDef(graph_def=graph)
     meta.collection_def["train_op"].node_list.value.extend(kept)
