@@ -14,7 +14,7 @@ from tftrim.core.errors import InputError
 from tftrim.core.ops import builtin_ops, define_op
 from tftrim.ir import Effect
 from tftrim.rewrite import Math, rule
-from tftrim.rewrite.step import RuleFn, step_of
+from tftrim.rewrite.step import Marked, step_of
 from tftrim.semantics.registry import ShapeFn, shape_fn
 from tftrim.transforms.pipeline import REGISTERED, all_steps
 
@@ -43,11 +43,11 @@ def register_shape_fn(op: str, *, pure: bool = False) -> Callable[[ShapeFn], Sha
     return shape_fn(op, effect=Effect.NONE if pure else Effect.WRITE)
 
 
-def register_rule(*ops: str, math: Literal["exact", "safe", "fast"] = "safe") -> Callable[[RuleFn], RuleFn]:
+def register_rule(*ops: str, math: Literal["exact", "safe", "fast"] = "safe") -> Callable[[Marked], Marked]:
     """Decorate `function(node, patch)`, which is offered each pure node of these ops and gives a patch or None."""
     level = Math.named(math)
 
-    def register(function: RuleFn) -> RuleFn:
+    def register(function: Marked) -> Marked:
         step = step_of(rule(*ops, math=level)(function))
         assert step is not None
         if any(known.name == step.name and known.function.__module__ != function.__module__ for known in all_steps()):

@@ -14,8 +14,9 @@ from tftrim.edit.cutting import cut_at_inputs
 from tftrim.edit.renaming import name_tensors, rename
 from tftrim.formats import Package
 from tftrim.ir import Module, ancestors
+from tftrim.ir.module import needed_resources
 from tftrim.ir.naming import settle_names
-from tftrim.ir.resources import VARIABLE_OPS, needed_resources
+from tftrim.ir.resources import VARIABLE_OPS
 from tftrim.rewrite import Job, Journal, Settings
 from tftrim.targets import Container, Runtime
 from tftrim.targets.opencv import Reading

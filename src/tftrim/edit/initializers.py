@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from tftrim.edit.interface import rebind
 from tftrim.formats.saved_model.reader import local_initializers
 from tftrim.ir import Module, Node, Signature, ancestors
-from tftrim.ir.module import LOADING
+from tftrim.ir.module import LOADING, needed_resources
 from tftrim.ir.node import INPUT_OPS
-from tftrim.ir.resources import TABLE_FILL_OPS, VARIABLE_OPS, Resource, needed_resources, resource_of
+from tftrim.ir.resources import TABLE_FILL_OPS, VARIABLE_OPS, Resource, resource_of
 
 _USELESS_UNTIL_FILLED = VARIABLE_OPS | {"HashTable", "HashTableV2"}
 

@@ -13,7 +13,7 @@ from tftrim.ir.graph import Graph
 from tftrim.ir.lookup import canonical_name, default_key, find_node, find_value
 from tftrim.ir.node import INPUT_OPS, Node, Value
 from tftrim.ir.outputs import likely_outputs
-from tftrim.ir.resources import Resource
+from tftrim.ir.resources import Resource, resource_of
 from tftrim.ir.traversal import ancestors
 
 LOADING = "<loading>"
@@ -140,3 +140,16 @@ class Module:
             {default_key(value): value.name for value in fetched},
             tuple(node.name for node in targets),
         )
+
+
+def needed_resources(module: Module) -> dict[Resource, list[tuple[Graph, Node]]]:
+    """The state that the signatures can touch, each with the nodes that stand for it."""
+    graph = module.graph
+    needed = ancestors([graph.sink])
+    places = [(graph, node) for node in graph.nodes if node in needed]
+    places += [(body, node) for body in module.library.reachable(needed).values() for node in body.nodes]
+    found: dict[Resource, list[tuple[Graph, Node]]] = {}
+    for place in places:
+        if resource := resource_of(place[1]):
+            found.setdefault(resource, []).append(place)
+    return found

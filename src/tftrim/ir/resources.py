@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tftrim.core.tensors import Tensor, dtypes
+from tftrim.ir.graph import Graph
 from tftrim.ir.node import Node, Value
 from tftrim.ir.traversal import ancestors
-
-if TYPE_CHECKING:
-    from tftrim.ir.graph import Graph
-    from tftrim.ir.module import Module
 
 VARIABLE_OPS = frozenset({"VarHandleOp", "VariableV2", "Variable"})
 READ_OPS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape"})
@@ -56,19 +53,6 @@ def resource_of(node: Node) -> Resource | None:
 def describe_resource(node: Node) -> str:
     kind = "variable" if node.op in VARIABLE_OPS else "lookup table" if "Table" in node.op else "resource"
     return f"{kind} {node.name}"
-
-
-def needed_resources(module: Module) -> dict[Resource, list[tuple[Graph, Node]]]:
-    """The state that the signatures can touch, each with the nodes that stand for it."""
-    graph = module.graph
-    needed = ancestors([graph.sink])
-    places = [(graph, node) for node in graph.nodes if node in needed]
-    places += [(body, node) for body in module.library.reachable(needed).values() for node in body.nodes]
-    found: dict[Resource, list[tuple[Graph, Node]]] = {}
-    for place in places:
-        if resource := resource_of(place[1]):
-            found.setdefault(resource, []).append(place)
-    return found
 
 
 def upkeep_nodes(graph: Graph) -> set[Node]:

@@ -14,12 +14,8 @@ from tftrim.formats.saved_model.restoring import trace_restore
 from tftrim.ir import Graph, Module, Node, Signature
 from tftrim.ir.graph import clone
 from tftrim.ir.lookup import split_name
-from tftrim.ir.module import LOADING
-from tftrim.ir.resources import (
-    VARIABLE_OPS,
-    assignment,
-    needed_resources,
-)
+from tftrim.ir.module import LOADING, needed_resources
+from tftrim.ir.resources import VARIABLE_OPS, assignment
 from tftrim.old_tools.draft import Draft, Outcome, refuse_overwriting
 from tftrim.rewrite import Job, Journal, Settings
 from tftrim.rewrite.prune import prune_functions

@@ -91,7 +91,7 @@ def _rewrite(scope: Scope, node: Node, steps: Sequence[Step]) -> Commit | None:
     )
     patch, seconds = Patch(scope, node), scope.job.journal.rule_seconds
     for step in steps:
-        if not (is_plain or step.impure):
+        if not (is_plain or step.impure) or (step.floats and _gives_floats(node) and not patch.allows(step.floats)):
             continue
         start = 0.0 if seconds is None else time.perf_counter()
         commit = None
@@ -110,6 +110,11 @@ def _rewrite(scope: Scope, node: Node, steps: Sequence[Step]) -> Commit | None:
         if proposed is not None or patch.staged or patch.replacements:
             patch = Patch(scope, node)
     return None
+
+
+def _gives_floats(node: Node) -> bool:
+    dtype = node.output.dtype
+    return dtype is None or dtype.is_float or dtype.is_complex
 
 
 def _admitted(patch: Patch, step: Step) -> Commit | None:

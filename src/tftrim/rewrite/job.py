@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tftrim.analysis.buffers import updates_in_place
 from tftrim.analysis.ties import Ties
 from tftrim.core.dims import Shape
-from tftrim.ir import Graph, Module, Node, Value
+from tftrim.ir import Graph, Module, Value
 from tftrim.rewrite.journal import Journal
 from tftrim.rewrite.pipeline import Pipeline
 from tftrim.rewrite.step import ANY_OP, Math, Stage, Step
 from tftrim.targets import Container, Target
-
-if TYPE_CHECKING:
-    from tftrim.rewrite.scope import Scope
 
 Memo = TypeVar("Memo")
 
@@ -38,8 +35,8 @@ class Job:
         self.target = settings.target
         self.can_run = cache(settings.target.can_run)
         self._steps = settings.steps.where(lambda step: step.when(settings.target))
-        self.calls: dict[Graph, tuple[Scope, Node]] = {}
-        """For a body with one caller, that node."""
+        self.tied_results: dict[Graph, Callable[[], bool]] = {}
+        """For a body with one caller, whether what it gives can reach a tie."""
         self._rules: dict[tuple[str, bool], list[Step]] = {}
         self._memos: dict[Callable[[], Any], Any] = {}
 

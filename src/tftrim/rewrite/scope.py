@@ -86,13 +86,9 @@ class Scope:
 
     @cached_property
     def ties(self) -> Ties:
-        graph = self.graph
-        if (call := self.job.calls.get(graph)) is not None:
-            outer, node = call  # through a loop, what reaches the arguments comes back to the results
-            are_tied = any(value in outer.ties for value in (*node.inputs, *node.outputs))
-        else:
-            are_tied = graph.is_body and self.job.has_ties
-        return Ties(graph, self.library, results_are_tied=are_tied)
+        asked = self.job.tied_results.get(self.graph)
+        are_tied = asked() if asked else self.graph.is_body and self.job.has_ties
+        return Ties(self.graph, self.library, results_are_tied=are_tied)
 
     def pass_on_ties(self, old: Value, new: Value) -> None:
         if "ties" in vars(self) and old in self.ties:
@@ -100,7 +96,8 @@ class Scope:
 
     def note_call(self, node: Node, body: Graph) -> None:
         """This node alone runs the body that is about to be rewritten."""
-        self.job.calls[body] = self, node
+        # Through a loop, what reaches the arguments comes back to the results.
+        self.job.tied_results[body] = lambda: any(value in self.ties for value in (*node.inputs, *node.outputs))
 
     def is_removable(self, node: Node) -> bool:
         """Whether the node may go once nothing uses it. In a function, effects happen even if nothing does."""

@@ -4,20 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum, IntEnum, auto
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from tftrim.core.errors import InputError
 from tftrim.targets import Target
 
-if TYPE_CHECKING:
-    from tftrim.ir import Node
-    from tftrim.rewrite.patch import Patch
-    from tftrim.rewrite.scope import Scope
-
 ANY_OP = "*"
 
-RuleFn = TypeVar("RuleFn", bound="Callable[[Node, Patch], Patch | None]")
-PassFn = TypeVar("PassFn", bound="Callable[[Scope], None]")
 Marked = TypeVar("Marked", bound=Callable[..., Any])
 
 
@@ -77,6 +70,8 @@ class Step(NamedTuple):
     group: str = ""
     ops: tuple[str, ...] = ()
     """The ops that a rule is offered. A pass that lists some is not run on a graph without them."""
+    floats: Math = Math.EXACT
+    """The level that a rule needs where its result is real or complex."""
     impure: bool = False
     rounds: bool = False
     """It may change the last bits of a float, and so keeps away from ties."""
@@ -93,7 +88,7 @@ class Trigger(Protocol):
 
     ops: frozenset[str] | None
 
-    def as_rule(self, function: Callable[..., Any]) -> Callable[[Node, Patch], Patch | None]: ...
+    def as_rule(self, function: Callable[..., Any]) -> Callable[..., Any]: ...
 
 
 def rule(
@@ -121,6 +116,7 @@ def rule(
     ops = (trigger, *ops) if isinstance(trigger, str) else tuple(sorted(trigger.ops or ()))
     details = {
         "rounds": rounds and math > Math.EXACT,
+        "floats": floats,
         "ops": ops,
         "impure": impure,
         "by_default": by_default,
@@ -130,7 +126,6 @@ def rule(
 
     def mark(function: Marked) -> Marked:
         run = function if isinstance(trigger, str) else trigger.as_rule(function)
-        run = _needing(floats, run) if floats else run
         return _mark(function, run, math, stage, is_rule=True, is_choice=choice, **details)
 
     return mark
@@ -145,19 +140,10 @@ def graph_pass(
     when: Targets = _any_target,
     required: bool = False,
     choice: bool = False,
-) -> Callable[[PassFn], PassFn]:
+) -> Callable[[Marked], Marked]:
     """Mark `function(scope)`, which edits the graph directly and calls `scope.record` before each change."""
     details = {"ops": ops, "by_default": by_default, "when": when, "is_required": required}
     return lambda function: _mark(function, function, math, stage, is_rule=False, is_choice=choice, **details)
-
-
-def _needing(floats: Math, run: Callable[[Node, Patch], Patch | None]) -> Callable[[Node, Patch], Patch | None]:
-    def run_if_allowed(node: Node, patch: Patch) -> Patch | None:
-        dtype = node.outputs[0].dtype
-        is_exact = dtype is not None and not (dtype.is_float or dtype.is_complex)
-        return run(node, patch) if is_exact or patch.allows(floats) else None
-
-    return run_if_allowed
 
 
 def step_of(function: object) -> Step | None:

@@ -5,13 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import IntEnum
-from typing import NoReturn, SupportsIndex, TypeAlias
+from typing import ClassVar, NamedTuple, NoReturn, SupportsIndex, TypeAlias
 from weakref import WeakValueDictionary
-
-# The simplifiers are built on these nodes, so the operators reach them through the package, when called.
-from tftrim.core import dims
 
 Interval: TypeAlias = tuple[float, float]
 SortKey: TypeAlias = tuple[object, ...]
@@ -20,11 +17,24 @@ _ANY_SIZE: Interval = (0, math.inf)
 _serials = itertools.count()
 
 
+class Algebra(NamedTuple):
+    """What the operators of an `Expr` do. It is built on these nodes, so the package hands it to them."""
+
+    add: Callable[[Dim, Dim], Dim]
+    subtract: Callable[[Dim, Dim], Dim]
+    multiply: Callable[[Dim, Dim], Dim]
+    floor_divide: Callable[[Dim, Dim], Dim]
+    modulo: Callable[[Dim, Dim], Dim]
+    bounds: Callable[[Dim], Interval]
+    render: Callable[[Dim, Mapping[Expr, str]], str]
+
+
 class Expr:
     """An immutable integer polynomial over atoms. `==` is identity: unequal objects may still be equal sizes."""
 
     __slots__ = ("__weakref__", "_symbols", "cached_bounds", "key")
 
+    algebra: ClassVar[Algebra]
     is_symbol = False
     name: str  # Symbols only.
     serial: int  # Symbols only.
@@ -44,28 +54,28 @@ class Expr:
         raise NotImplementedError
 
     def __add__(self, other: Dim) -> Dim:
-        return _apply(dims.arithmetic.add, self, other)
+        return _apply(self.algebra.add, self, other)
 
     def __sub__(self, other: Dim) -> Dim:
-        return _apply(dims.arithmetic.subtract, self, other)
+        return _apply(self.algebra.subtract, self, other)
 
     def __rsub__(self, other: Dim) -> Dim:
-        return _apply(dims.arithmetic.subtract, other, self)
+        return _apply(self.algebra.subtract, other, self)
 
     def __mul__(self, other: Dim) -> Dim:
-        return _apply(dims.polynomial.multiply, self, other)
+        return _apply(self.algebra.multiply, self, other)
 
     def __floordiv__(self, other: Dim) -> Dim:
-        return _apply(dims.arithmetic.floor_divide, self, other)
+        return _apply(self.algebra.floor_divide, self, other)
 
     def __rfloordiv__(self, other: Dim) -> Dim:
-        return _apply(dims.arithmetic.floor_divide, other, self)
+        return _apply(self.algebra.floor_divide, other, self)
 
     def __mod__(self, other: Dim) -> Dim:
-        return _apply(dims.arithmetic.modulo, self, other)
+        return _apply(self.algebra.modulo, self, other)
 
     def __rmod__(self, other: Dim) -> Dim:
-        return _apply(dims.arithmetic.modulo, other, self)
+        return _apply(self.algebra.modulo, other, self)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -83,7 +93,7 @@ class Expr:
         return self
 
     def __repr__(self) -> str:
-        return dims.render(self, {})
+        return self.algebra.render(self, {})
 
 
 Dim: TypeAlias = int | Expr
@@ -104,7 +114,7 @@ class Symbol(Expr):
         self.at_most = at_most
         self.serial = serial = next(_serials)
         self.key = (serial, 0)
-        self.cached_bounds = _ANY_SIZE if at_most is None else (0, max(dims.bounds(at_most)[1], 0))
+        self.cached_bounds = _ANY_SIZE if at_most is None else (0, max(self.algebra.bounds(at_most)[1], 0))
         self._symbols = None
 
     def _find_symbols(self) -> frozenset[Expr]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from tftrim.ir import Module, Node, ancestors
 from tftrim.ir.lookup import find_value
-from tftrim.ir.module import LOADING
-from tftrim.ir.resources import READ_OPS, VARIABLE_OPS, describe_resource, needed_resources, resource_of, takes_handle
+from tftrim.ir.module import LOADING, needed_resources
+from tftrim.ir.resources import READ_OPS, VARIABLE_OPS, describe_resource, resource_of, takes_handle
 
 _IDLE_OPS = frozenset({"NoOp", "Const", "Identity", "Placeholder", "PlaceholderWithDefault"})
 

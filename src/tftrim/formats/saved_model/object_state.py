@@ -14,9 +14,9 @@ from tftrim.formats.saved_model.structures import describe_arguments
 from tftrim.formats.saved_model.variables import Bundle
 from tftrim.ir import Module, Node, Value
 from tftrim.ir.lookup import canonical_name
-from tftrim.ir.module import LOADING
+from tftrim.ir.module import LOADING, needed_resources
 from tftrim.ir.outline import Outline, outline
-from tftrim.ir.resources import Resource, needed_resources, resource_of, restored_value
+from tftrim.ir.resources import Resource, resource_of, restored_value
 from tftrim.targets.releases import Release
 
 OBJECTS_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"

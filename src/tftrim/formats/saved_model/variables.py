@@ -11,7 +11,8 @@ from tftrim.core.tensors import Tensor, as_tensor, dtypes
 from tftrim.formats.saved_model.layout import VARIABLE_COLLECTION
 from tftrim.ir import Module, Node, Value, ancestors
 from tftrim.ir.graph import clone
-from tftrim.ir.resources import describe_resource, needed_resources, resource_of
+from tftrim.ir.module import needed_resources
+from tftrim.ir.resources import describe_resource, resource_of
 from tftrim.targets.releases import Release
 
 

@@ -9,7 +9,7 @@ from tftrim.core.ops import Attrs
 from tftrim.core.tensors import DType
 from tftrim.formats.checkpoint import Checkpoint
 from tftrim.ir import Graph, Module, Node, Value, ancestors
-from tftrim.ir.resources import needed_resources
+from tftrim.ir.module import needed_resources
 
 
 class Weights:

@@ -19,9 +19,8 @@ from tftrim.formats.saved_model.reader import asset_files, init_ops
 from tftrim.formats.saved_model.signatures import write_signatures
 from tftrim.formats.saved_model.variables import Bundle, RestoreOp
 from tftrim.ir import Module, Node
-from tftrim.ir.module import LOADING
+from tftrim.ir.module import LOADING, needed_resources
 from tftrim.ir.naming import settle_names
-from tftrim.ir.resources import needed_resources
 
 
 def write_saved_model(package: Package, folder: Path) -> None:

@@ -14,8 +14,9 @@ from tftrim.core.dims import Shape
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Fact, Graph, Node, Value
 from tftrim.ir.graph import clone
+from tftrim.ir.module import needed_resources
 from tftrim.ir.node import ENTER_OPS
-from tftrim.ir.resources import assignment, needed_resources, resource_of
+from tftrim.ir.resources import assignment, resource_of
 from tftrim.rewrite import Job, Scope, Stage, graph_pass
 from tftrim.rewrite.prune import prune_functions, tidy
 from tftrim.targets import Container, Target

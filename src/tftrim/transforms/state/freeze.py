@@ -9,15 +9,9 @@ from tftrim.core.dims import Shape
 from tftrim.core.ops import Attrs, FunctionRef
 from tftrim.core.tensors import DType, as_tensor
 from tftrim.ir import Graph, Library, Node, Value, ancestors
+from tftrim.ir.module import needed_resources
 from tftrim.ir.node import CALLER_OPS, ENTER_OPS
-from tftrim.ir.resources import (
-    VARIABLE_OPS,
-    Resource,
-    is_plain_assignment,
-    needed_resources,
-    resource_of,
-    takes_handle,
-)
+from tftrim.ir.resources import VARIABLE_OPS, Resource, is_plain_assignment, resource_of, takes_handle
 from tftrim.rewrite import Scope, Stage, graph_pass
 from tftrim.transforms.state.handle_flow import PROBE_OPS, RELAY_OPS, HandleFlow, first_argument
 from tftrim.views.stored_weights import Weight, weight_of

@@ -5,9 +5,9 @@ from __future__ import annotations
 from tftrim.core.dims import Shape
 from tftrim.ir import Effect, Module, Node, ancestors
 from tftrim.ir.graph import clone
-from tftrim.ir.module import LOADING
+from tftrim.ir.module import LOADING, needed_resources
 from tftrim.ir.node import CONTROL_FLOW_OPS
-from tftrim.ir.resources import ASSIGN_OPS, TABLE_FILL_OPS, VARIABLE_OPS, assignment, needed_resources
+from tftrim.ir.resources import ASSIGN_OPS, TABLE_FILL_OPS, VARIABLE_OPS, assignment
 from tftrim.rewrite import Scope, Stage, graph_pass
 
 
