@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tftrim.api.model import Model as Model
     from tftrim.api.model import load as load
     from tftrim.api.optimize import optimize as optimize
+    from tftrim.api.profile import profile as profile
     from tftrim.api.shapes import infer_shapes as infer_shapes
     from tftrim.api.verify import verify as verify
 
@@ -25,6 +26,7 @@ _HOMES = {
     "infer_shapes": "tftrim.api.shapes",
     "load": "tftrim.api.model",
     "optimize": "tftrim.api.optimize",
+    "profile": "tftrim.api.profile",
     "register_op": "tftrim.api.extend",
     "register_rule": "tftrim.api.extend",
     "register_shape_fn": "tftrim.api.extend",
@@ -41,6 +43,7 @@ __all__ = [
     "infer_shapes",
     "load",
     "optimize",
+    "profile",
     "register_op",
     "register_rule",
     "register_shape_fn",

@@ -17,7 +17,8 @@ RNG = np.random.default_rng(0)
 
 def cnn(k):
     layers = [k.layers.Conv2D(4, 3), k.layers.BatchNormalization(), k.layers.Dropout(0.5), k.layers.Flatten()]
-    return k.Sequential([k.Input([6, 6, 3]), *layers, k.layers.Dense(2)]), RNG.random((3, 6, 6, 3), "float32")
+    layers = [k.layers.RandomFlip(), *layers, k.layers.Dense(2)]
+    return k.Sequential([k.Input([6, 6, 3]), *layers]), RNG.random((8, 6, 6, 3), "float32")
 
 
 def lstm(k):
@@ -38,7 +39,13 @@ def assert_predicts(folder, model, x):
 
 @pytest.mark.parametrize(
     ("k", "build", "name"),
-    [(keras, cnn, "m.keras"), (keras, lstm, "m.h5"), (keras, text, "m.keras"), (tf_keras, cnn, "m.h5")],
+    [
+        (keras, cnn, "m.keras"),
+        (keras, lstm, "m.h5"),
+        (keras, text, "m.keras"),
+        (keras, text, "m.h5"),
+        (tf_keras, cnn, "m.h5"),
+    ],
 )
 def test_a_file_gives_the_answers_of_predict(k, build, name, tmp_path, run):
     model, x = build(k)
@@ -56,7 +63,7 @@ def dense(k, *layers):
 def test_every_command_takes_one_whatever_its_name(tmp_path, run):
     dense(keras).save(tmp_path / "m.h5")
     path = (tmp_path / "m.h5").rename(tmp_path / "m.keras")  # as Keras 2 used to write
-    for command in (["check"], ["info"], ["shapes"], ["verify", path]):
+    for command in (["check"], ["info"], ["shapes"], ["profile"], ["verify", path]):
         assert run(*command, path)[0] == 0
     assert run("optimize", path, "-o", tmp_path, "--force")[0] == 2
     assert path.exists()
@@ -108,6 +115,14 @@ def test_no_other_file_is_read_into_the_model(tmp_path):
         file.attrs["model_config"] = json.dumps({"class_name": "StringLookup", "config": {"vocabulary": "private"}})
     with pytest.raises(tftrim.InputError, match="reads the file private"):
         tftrim.load(path)
+
+
+def test_a_vocabulary_that_the_file_lost_is_named(tmp_path):
+    words = keras.layers.TextVectorization(name="words")
+    words.adapt(["a good film"])
+    keras.Sequential([keras.Input([1], dtype="string"), words]).save(tmp_path / "m.h5")
+    with pytest.raises(tftrim.InputError, match=r"vocabulary of the layer words.*\.keras file"):
+        tftrim.load(tmp_path / "m.h5")
 
 
 def test_files_that_hold_no_model(tmp_path):

@@ -31,11 +31,11 @@ class Report:
         shapes: Shapes | None,
         journal: Journal,
     ) -> None:
-        _check_path(path, package, destination)
+        check_report_path(path, package, destination)
         self._path = Path(path)
         self._package = package
         self._journal = journal
-        self._names = _short_name(package.path or Path("model")), _short_name(destination or Path("optimized"))
+        self._names = short_name(package.path or Path("model")), short_name(destination or Path("optimized"))
         with journal.phase("report"):
             self._before = [_outlines(module, shapes) for module in package.modules]
 
@@ -61,12 +61,12 @@ def _outlines(module: Module, shapes: Shapes | None) -> dict[str, Outline]:
     return {key: outline(module, key, declared) for key in default_first(module.served)}
 
 
-def _short_name(path: Path) -> str:
+def short_name(path: Path) -> str:
     """A report gets passed around, so it does not tell where the files lie."""
     return Path(os.path.realpath(path)).name if path.name in ("", "..") else path.name
 
 
-def _check_path(name: str, package: Package, destination: Path | None) -> None:
+def check_report_path(name: str, package: Package, destination: Path | None) -> None:
     """Refuse what is sure to fail or to destroy a model, before the work is done."""
     path = Path(os.path.realpath(name))
     model = destination and Path(os.path.realpath(destination))

@@ -55,7 +55,7 @@ def verify(
         python=asked.before_python or asked.python,
         trust=asked.trust,
     )
-    second = _open_second(after, inputs, outputs, asked)
+    second = open_second(after, inputs, outputs, asked)
     notes = list(first.notes)
     with Bench(asked.timeout) as bench:
         verifier = Verifier(bench, asked)
@@ -68,7 +68,7 @@ def verify(
     return result._replace(notes=[*notes, *result.notes])
 
 
-def _open_second(source: Source, inputs: Names | None, outputs: Names | None, asked: Checks) -> Package:
+def open_second(source: Source, inputs: Names | None, outputs: Names | None, asked: Checks) -> Package:
     """A model that was optimized with `KEY=TENSOR` knows that tensor by its key."""
 
     def by_key(names: Names | None) -> list[str] | None:

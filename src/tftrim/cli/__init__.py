@@ -19,6 +19,7 @@ from tftrim.cli.check import check
 from tftrim.cli.info import info
 from tftrim.cli.old_tools import OLD_TOOLS
 from tftrim.cli.optimize import optimize
+from tftrim.cli.profile import profile
 from tftrim.cli.rules import rules
 from tftrim.cli.shapes import shapes
 from tftrim.cli.terminal import print_json, say, show_problems
@@ -69,7 +70,7 @@ def _reporting_errors(ctx: click.Context) -> Iterator[None]:
 
 @click.group(
     cls=_Commands,
-    commands=[optimize, check, shapes, info, verify, rules, *OLD_TOOLS],
+    commands=[optimize, check, shapes, info, verify, profile, rules, *OLD_TOOLS],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="tftrim")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -24,6 +25,29 @@ _TITLES = {
     "cosine": ("Cosine", "Minimum"),
     "top1": ("Same top 1", "Minimum"),
 }
+_CHECK_OPTIONS: dict[tuple[str, ...], dict[str, Any]] = {
+    ("--feed", "feeds"): {
+        "multiple": True,
+        "metavar": "FILE",
+        "help": "Inputs for one call: .npz, .npy or TF Serving's JSON. Repeatable.",
+    },
+    ("--seed",): {"type": int, "help": "For generated inputs.  [default: 0]"},
+    ("--metric",): {"type": click.Choice(["max", "norm", "cosine", "top1"]), "help": "How answers are compared."},
+    ("--tolerance",): {"type": float, "help": "The largest relative error that passes; inf only reports it."},
+    ("--min", "minimum"): {
+        "type": float,
+        "help": "The least cosine or top-1 agreement that passes.  [default: 0.99]",
+    },
+    ("--time",): {"is_flag": True, "help": "Also measure load time and latency."},
+    ("--max-slowdown",): {
+        "type": float,
+        "metavar": "RATIO",
+        "help": "Fail if a feed takes more than this times as long.",
+    },
+    ("--threads",): {"type": int, "help": "Those of the server, for timing."},
+    ("--before-python",): {"metavar": "PATH", "help": "Another interpreter, for the original alone."},
+    ("--timeout",): {"type": float, "metavar": "SECONDS", "help": "For each load and call.  [default: 600]"},
+}
 
 
 def _collect(context: click.Context, parameter: click.Parameter, value: Any) -> None:
@@ -32,34 +56,17 @@ def _collect(context: click.Context, parameter: click.Parameter, value: Any) -> 
         checks[parameter.name] = value
 
 
-def check_options(command: Command) -> Command:
+def check_options(command: Command, names: Collection[str] | None = None) -> Command:
     """Those that the user gives arrive as `checks`, a dict of the fields of `Checks`."""
-    options: dict[tuple[str, ...], dict[str, Any]] = {
-        ("--feed", "feeds"): {
-            "multiple": True,
-            "metavar": "FILE",
-            "help": "Inputs for one call: .npz, .npy or TF Serving's JSON. Repeatable.",
-        },
-        ("--seed",): {"type": int, "help": "For generated inputs.  [default: 0]"},
-        ("--metric",): {"type": click.Choice(["max", "norm", "cosine", "top1"]), "help": "How answers are compared."},
-        ("--tolerance",): {"type": float, "help": "The largest relative error that passes; inf only reports it."},
-        ("--min", "minimum"): {
-            "type": float,
-            "help": "The least cosine or top-1 agreement that passes.  [default: 0.99]",
-        },
-        ("--time",): {"is_flag": True, "help": "Also measure load time and latency."},
-        ("--max-slowdown",): {
-            "type": float,
-            "metavar": "RATIO",
-            "help": "Fail if a feed takes more than this times as long.",
-        },
-        ("--threads",): {"type": int, "help": "Those of the server, for timing."},
-        ("--before-python",): {"metavar": "PATH", "help": "Another interpreter, for the original alone."},
-        ("--timeout",): {"type": float, "metavar": "SECONDS", "help": "For each load and call.  [default: 600]"},
-    }
-    for flags, details in reversed(options.items()):
-        command = click.option(*flags, expose_value=False, callback=_collect, **details)(command)
+    for flags, details in reversed(_CHECK_OPTIONS.items()):
+        if names is None or flags[0] in names:
+            command = click.option(*flags, expose_value=False, callback=_collect, **details)(command)
     return command
+
+
+def call_options(command: Command) -> Command:
+    """Of those, the ones that say how to call a model."""
+    return check_options(command, ("--feed", "--seed", "--threads", "--timeout"))
 
 
 @click.command()

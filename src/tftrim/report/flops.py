@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import NamedTuple
 
+from tftrim.analysis.flops import flops_of
 from tftrim.analysis.trace import Trace
-from tftrim.core.dims import Dim, ShapeError, maximum
+from tftrim.core.dims import Dim, maximum
 from tftrim.ir import Node
 from tftrim.ir.node import ENTER_OPS, PARAMETER, SWITCH_OPS, WHILE_OPS
 from tftrim.report.survey import Survey
-from tftrim.semantics import SEMANTICS, OpView
+from tftrim.semantics import SEMANTICS
 
 _LOOPS = "each loop counts for one turn"
 _LARGEST_BRANCH = "each choice counts its most costly branch"
@@ -58,10 +58,7 @@ class _FlopCounter:
             return 0
         facts = [trace.facts.get(value, value.fact) for value in node.inputs]
         shapes = [self._survey.shape_of(value, trace) for value in (node.output, *node.inputs)]
-        count = None
-        if all(shape.rank is not None for shape in shapes):
-            with suppress(ShapeError, ZeroDivisionError):
-                count = semantics.flops(OpView(node, facts), *shapes)
+        count = flops_of(node, facts, shapes)
         return count if count is not None and self._survey.is_given(count) else self._left_out(_UNKNOWN_SIZES)
 
     def _of_calls(self, node: Node, callees: list[Trace | None]) -> Dim:

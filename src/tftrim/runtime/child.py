@@ -18,6 +18,8 @@ from tftrim.core.errors import InputError, ModelError
 _RUNNER = Path(__file__).with_name("runner.py")
 _HOW_TO_GET_IT = "install it with `pip install 'tftrim[verify]'`, or name an interpreter that has it with --python"
 _MIN_START_SECONDS = 120
+_STEADY_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+"""For timing. Otherwise glibc keeps handing memory back, and page faults favour whichever model ran first."""
 _LOG_TAIL_BYTES = 4000
 _MAX_MESSAGE_LENGTH = 400
 
@@ -43,6 +45,11 @@ class Build(NamedTuple):
 
     version: str
     has_onednn: bool
+    threads: int
+
+    def __str__(self) -> str:
+        threads = "1 thread" if self.threads == 1 else f"{self.threads or 'its own choice of'} threads"
+        return f"TensorFlow {self.version}, {'with' if self.has_onednn else 'without'} oneDNN, {threads}"
 
 
 class Child:
@@ -65,9 +72,9 @@ class Child:
             self._spawn()
         if self._build is None:
             try:
-                self._build = Build(
-                    *self._ask("start", max(self._timeout, _MIN_START_SECONDS), threads=self._setup.threads)
-                )
+                threads = self._setup.threads
+                version, has_onednn = self._ask("start", max(self._timeout, _MIN_START_SECONDS), threads=threads)
+                self._build = Build(version, has_onednn, threads)
             except RunError as error:
                 self.close()
                 raise self._refusal(error) from None
@@ -87,7 +94,12 @@ class Child:
                 pass
 
     def _spawn(self) -> None:
-        environment = {"TF_CPP_MIN_LOG_LEVEL": "2", **os.environ, "KERAS_BACKEND": "tensorflow"}
+        environment = {
+            "TF_CPP_MIN_LOG_LEVEL": "2",
+            **(_STEADY_HEAP if self._setup.threads else {}),
+            **os.environ,
+            "KERAS_BACKEND": "tensorflow",
+        }
         if self._setup.onednn is not None:
             environment["TF_ENABLE_ONEDNN_OPTS"] = str(int(self._setup.onednn))
         self._log, pipe = tempfile.TemporaryFile(), subprocess.PIPE  # noqa: SIM115 - it lives as long as the process

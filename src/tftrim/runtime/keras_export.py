@@ -15,6 +15,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 _WEIGHTS = "model.weights.h5"
 _OWN_MODULES = re.compile(r"(builtins|(tf_)?keras|keras_(hub|nlp|cv))(\.|$)")
@@ -43,6 +44,15 @@ class Contents(NamedTuple):
     def is_old(self) -> bool:
         return not re.match(r"[3-9]", self.version)
 
+    def objects(self) -> Iterator[dict[str, Any]]:
+        """The layers and whatever else the configuration names by its class."""
+        pending = [json.loads(self.config)]
+        while pending:
+            item = pending.pop()
+            pending += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+            if isinstance(item, dict) and "class_name" in item:
+                yield item
+
 
 def convert(path: str, folder: str, trust: bool, outside_ops: list[str]) -> dict[str, str]:
     """Gives the `version` of Keras that did it, or a `refusal`. `folder` lies in a scratch folder."""
@@ -51,6 +61,7 @@ def convert(path: str, folder: str, trust: bool, outside_ops: list[str]) -> dict
         with contents.weights:
             for danger in () if trust else _dangers(contents, outside_ops):
                 raise RefusalError(f"holds {danger}; {_TRUST}")
+        _refuse_lost_vocabularies(contents)
         link = Path(folder + contents.suffix)
         link.symlink_to(path)
         return {"version": _load_and_export(contents, str(link), folder, trust)}
@@ -62,7 +73,10 @@ def export(model: Any, folder: str) -> None:
     """With the keys that the model's own Keras gives a SavedModel."""
     if hasattr(model, "_is_graph_network"):  # Keras 2
         model.save(folder, include_optimizer=False, save_format="tf")
-    else:
+        return
+    call = model.__call__
+    # Keras 3 leaves `training` open, which its layers for random augmentation take as true.
+    with mock.patch.object(model, "__call__", lambda *args, **kwargs: call(*args, training=False, **kwargs)):
         model.export(folder)
 
 
@@ -87,14 +101,21 @@ def _text(value: object) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
+def _refuse_lost_vocabularies(contents: Contents) -> None:
+    """Keras 3 writes and loads such a file without a word, and the model then fails on every request."""
+    for item in contents.objects() if contents.suffix == ".h5" and not contents.is_old else ():
+        config = item.get("config")
+        if isinstance(config, dict) and config.get("vocabulary", ()) is None and "vocabulary_size" in config:
+            raise RefusalError(
+                f"lacks the vocabulary of the layer {config.get('name')}, since .h5 files do not hold what `adapt` "
+                "learns; save the model as a .keras file"
+            )
+
+
 def _dangers(contents: Contents, outside_ops: list[str]) -> Iterator[str]:
     """Keras' safe mode misses these in some of its releases and formats."""
-    pending = [json.loads(contents.config)]
-    while pending:
-        item = pending.pop()
-        pending += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
-        if isinstance(item, dict) and "class_name" in item:
-            yield from _dangers_of(item, contents, outside_ops)
+    for item in contents.objects():
+        yield from _dangers_of(item, contents, outside_ops)
     if _points_outside(contents.weights):
         yield "weights that lie in other files"
 

@@ -45,6 +45,15 @@ def race(first: Stopwatch, second: Stopwatch, threshold: float | None = None) ->
             return result
 
 
+def latency(watch: Stopwatch) -> float:
+    """The seconds of one call."""
+    calls = calls_per_lap(watch)
+    laps: list[float] = []
+    while len(laps) < _MIN_ROUNDS or (len(laps) < _USUAL_ROUNDS and sum(laps) * calls < _USUAL_SECONDS):
+        laps.append(max(watch.lap(calls), 1e-9))
+    return statistics.median(laps)
+
+
 def calls_per_lap(watch: Stopwatch) -> int:
     """This also warms the model up."""
     calls = 1

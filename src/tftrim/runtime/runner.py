@@ -86,6 +86,14 @@ class Runner:
             function(*arrays)
         return (clock() - start) / times
 
+    def trace(self, session: int, feed: dict[str, str], fetches: list[str], targets: list[str], nodes: bool) -> Any:
+        """Gives the nodes that TensorFlow made of the graph, if asked, and an event for each time that one ran."""
+        options = self._config.RunOptions(trace_level="SOFTWARE_TRACE", output_partition_graphs=nodes)
+        record = self._config.RunMetadata()
+        self._sessions[session].run([fetches, targets], self._decoded(feed), options, record)
+        definitions = [_text(node) for graph in record.partition_graphs for node in graph.node if node.op != "Const"]
+        return definitions, [_event(stats) for device in record.step_stats.dev_stats for stats in device.node_stats]
+
     def export_keras(self, **arguments: Any) -> Any:
         return runpy.run_path(str(Path(__file__).with_name("keras_export.py")))["convert"](**arguments)
 
@@ -127,6 +135,12 @@ class Runner:
 
 def _text(message: Any) -> str:
     return base64.b64encode(message.SerializeToString()).decode()
+
+
+def _event(stats: Any) -> Any:
+    outputs = [(each.slot, [dim.size for dim in each.tensor_description.shape.dim]) for each in stats.output]
+    start, length = stats.all_start_nanos + stats.op_start_rel_nanos, stats.op_end_rel_nanos - stats.op_start_rel_nanos
+    return stats.node_name, stats.timeline_label, start, max(length, 0), outputs
 
 
 def serve(replies: TextIO) -> None:

@@ -71,6 +71,10 @@ class Session:
         call, seconds = self._ask("prepare", **_arguments(query))
         return Stopwatch(seconds, lambda times: float(self._ask("repeat", call=call, times=times)))
 
+    def trace(self, query: Query, *, with_nodes: bool = False) -> tuple[list[str], list[list[Any]]]:
+        definitions, events = self._ask("trace", nodes=with_nodes, **_arguments(query))
+        return definitions, events
+
     def _ask(self, method: str, **arguments: Any) -> Any:
         if self._child.life != self._life:
             raise CrashError("the TensorFlow process has ended")

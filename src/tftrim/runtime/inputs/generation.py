@@ -48,11 +48,12 @@ class Generator:
 
     def feed(self, attempt: Attempt) -> dict[str, Tensor] | None:
         """By key; None for a probe that changes no input. One with a default is in every third call only."""
-        layout = (
-            self._sizer.next_layout(*attempt[:2])
-            if attempt.probe is None
-            else self._sizer.probing_layout(attempt.failures)
-        )
+        if attempt.scale is not None:
+            layout = self._sizer.scaled_layout(attempt.scale, attempt.failures)
+        elif attempt.probe is not None:
+            layout = self._sizer.probing_layout(attempt.failures)
+        else:
+            layout = self._sizer.next_layout(attempt.number, attempt.failures)
         if (count := sum(map(math.prod, layout.values()))) > _MAX_ELEMENTS:
             raise InputError(f"the inputs have {count:,} elements, too many to generate; give them with --feed")
         feeds_defaults = attempt.number % 3 == 2 or all(map(_has_default, layout))

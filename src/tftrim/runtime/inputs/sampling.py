@@ -15,6 +15,7 @@ import numpy as np
 from tftrim.core.tensors import Array, dtypes
 from tftrim.ir import Module, Value, ancestors
 from tftrim.runtime.inputs import records
+from tftrim.runtime.inputs.sizing import Scale
 from tftrim.runtime.inputs.uses import Flow, index_limit
 
 _FLOAT_RANGES = ((-1.0, 1.0), (0.0, 1.0), (-3.0, 3.0), (0.5, 2.0), (0.0, 255.0), (0.0, 0.01))
@@ -51,6 +52,7 @@ class Attempt(NamedTuple):
     number: int
     failures: int
     probe: Probe | None = None
+    scale: Scale | None = None
 
 
 class Sampler:

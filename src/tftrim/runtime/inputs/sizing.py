@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Mapping
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tftrim.analysis import Inference
 from tftrim.core.dims import Dim, Expr, Shape, substitute
@@ -20,7 +20,15 @@ _RANKS = (2, 1, 4, 3, 0)
 _MAX_OPEN_ELEMENTS = 1 << 21
 _MAX_SMALL_ELEMENTS = 256
 _PROBING_ROWS = 32
+_PIXELS_PER_STEP = 4
 _SETTING = re.compile(r"keep|drop|prob|rate|phase|train", re.IGNORECASE)
+
+
+class Scale(NamedTuple):
+    """The open sizes that are wanted: that of the first axis, and that of a sequence."""
+
+    batch: int
+    length: int
 
 
 class Sizer:
@@ -40,6 +48,17 @@ class Sizer:
         """Each is larger than the last, until the sizes start over. If none fits, TensorFlow gets to say why."""
         self._layouts.append(self._search(_BATCH_SIZES[attempt % len(_BATCH_SIZES)], failures))
         return self._layouts[-1]
+
+    def scaled_layout(self, scale: Scale, failures: int) -> Layout:
+        """The nearest that fits. An image gets longer sides than a sequence."""
+        has_image = any(shape.rank == 4 and not isinstance(shape[2], int) for shape in self._shapes.values())
+        wanted = scale.length * (_PIXELS_PER_STEP if has_image else 1)
+        for size in sorted({wanted, *self._sizes}, key=lambda size: abs(math.log(max(size, 1) / wanted))):
+            even = self._layout(scale.batch, size, 0, _RANKS[failures % len(_RANKS)])
+            if layout := next(filter(self._fits, [even, *self._candidates(scale.batch, size, failures)]), None):
+                self._infer(layout)
+                return layout
+        return self._layout(scale.batch, wanted, 0, _RANKS[0])
 
     def probing_layout(self, attempt: int) -> Layout:
         """That of an earlier attempt. A tie is rare, so small inputs get many more rows."""

@@ -11,6 +11,7 @@ from typing import get_args
 from tftrim.core.errors import InputError
 from tftrim.core.tensors import Tensor
 from tftrim.rewrite import Math
+from tftrim.runtime.child import Setup
 from tftrim.runtime.inputs.feeds import FeedSource
 from tftrim.runtime.inputs.sampling import Probe
 from tftrim.runtime.verification.comparison import is_inexact
@@ -84,6 +85,10 @@ class Checks:
         if self.measure != "max" or self.tolerance == math.inf:
             return []
         return [probe for probe in Probe if self.has_default_limit or not probe.is_extreme]
+
+    def timing_setup(self, threads: int) -> Setup:
+        """With the oneDNN setting that a server on this machine has."""
+        return Setup(self.python, self.runtime is Runtime.ONEDNN or None, threads)
 
     def limit(self, rounding: float, answers: Sequence[Tensor]) -> float:
         """The largest error that passes, for an output of which the original gave these answers."""

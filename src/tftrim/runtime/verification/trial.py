@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,8 +45,8 @@ class Trial:
         fed = {key for feed in inputs.feeds for key in feed}
         pairs = {key: self._comparable(pair, inputs, is_fed=key in fed) for key, pair in pairs.items()}
         signatures = {key: pair.before for key, pair in pairs.items()}
-        self._plans = plan_calls(original.module, signatures, original.folder, inputs, self.notes)
-        self.before = {key: plan.signature for key, plan in self._plans.items()}
+        self.plans = plan_calls(original.module, signatures, original.folder, inputs, self.notes)
+        self.before = {key: plan.signature for key, plan in self.plans.items()}
         self.after = {key: pair.after for key, pair in pairs.items()}
 
     def record(self, child: Child) -> None:
@@ -57,12 +57,12 @@ class Trial:
             raise ModelError(f"the original does not load: {error}{advice}") from None
         try:
             with session:
-                record = record_calls(session, self._plans, self._checks.probes)
+                record = record_calls(session, self.plans, self._checks.probes)
         except RunError as error:
             raise ModelError(f"the original cannot be run: {error}; inputs from --feed may suit it better") from None
         self.calls = [call for call, _ in record]
         self.answers(child).served = [answer for _, answer in record]
-        for key in self._plans:
+        for key in self.plans:
             answers = [answer for call, answer in record if call.signature == key and not call.probe]
             if 0 < len(failures := [each for each in answers if isinstance(each, str)]) < len(answers):
                 self.notes.append(
@@ -81,16 +81,6 @@ class Trial:
         judge = Judge(self.calls, self.answers(reference), other, self._checks, self.rounding)
         prefix = self.original.prefix
         return [each for key in self.before for each in judge.signature(key, prefix + key, self._varying(key))]
-
-    def typical_calls(self) -> Iterator[tuple[str, Call]]:
-        """The calls to time, with their names: the given ones that the original answers, or else a generated one."""
-        for key, plan in self._plans.items():
-            made = [index for index, call in enumerate(self.calls) if call.signature == key and not call.probe]
-            served = [index for index in made if any(self.is_served(index, child) for child in self._answers)]
-            chosen: Sequence[int] = [index for index in made[: len(plan.given)] if index in served] or served[:1]
-            for index in chosen:
-                number = f", feed {made.index(index) + 1}" if len(plan.given) > 1 else ""
-                yield f"{self.original.prefix}{key}{number}", self.calls[index]
 
     def is_served(self, index: int, child: Child) -> bool:
         """Whether the original answers that call."""

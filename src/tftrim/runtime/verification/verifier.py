@@ -28,6 +28,7 @@ from tftrim.runtime.verification.pairing import (
 )
 from tftrim.runtime.verification.result import Timing, Verification
 from tftrim.runtime.verification.trial import Original, Trial
+from tftrim.runtime.workload import Workload
 from tftrim.targets import Runtime
 
 Narrowing = Callable[[Module], tuple[Mapping[str, Shape], Mapping[str, Tensor]]]
@@ -58,21 +59,25 @@ class Verifier:
         self._notes: list[str] = []
         self._changes: list[str] = []
 
-    def verify(self, before: Subject, after: Subject, narrowing: Narrowing) -> Verification:
-        checks = self.checks
+    def plan(self, before: Subject, after: Subject, narrowing: Narrowing) -> list[tuple[Trial, Module]]:
+        """How to call each graph of the original and its counterpart. Refuses a model that must not run."""
         for subject in (before, after):
-            subject.package.require_signature("only signatures can be compared, so export it with one")
+            subject.package.require_signature("only signatures can be run, so export it with one")
         modules = list(pair_modules(before.package.modules, after.package.modules))
-        for original, other in modules if not checks.trust else ():
-            refuse_outside_ops(before.package, original, "the original")
+        for original, other in modules if not self.checks.trust else ():
+            refuse_outside_ops(before.package, original, "the model" if before is after else "the original")
             refuse_outside_ops(after.package, other, "the second model")
+        return [(self._trial(before, original, other, narrowing), other) for original, other in modules]
+
+    def verify(self, before: Subject, after: Subject, narrowing: Narrowing) -> Verification:
+        checks, planned = self.checks, self.plan(before, after, narrowing)
         settings = [self._setting(onednn) for onednn in (False, True)[checks.runtime is Runtime.ONEDNN :]]
-        self.trials = [self._trial(before, original, other, narrowing) for original, other in modules]
+        self.trials = [trial for trial, _ in planned]
         for trial in self.trials:
             trial.record(settings[0].before)
             self._notes += trial.notes
         self._settings = list({setting.name: setting for setting in reversed(settings)}.values())[::-1]
-        files = [after.file(other) for _, other in modules]
+        files = [after.file(other) for _, other in planned]
         outputs = self._compare(files)
         versions = settings[0].before.start().version, settings[0].after.start().version
         names = [setting.name for setting in self._settings]
@@ -150,12 +155,10 @@ class Verifier:
         gpu = checks.runtime in (Runtime.ANY, Runtime.GPU)
         with Session(setting.before, trial.original.file, gpu=gpu) as old, Session(setting.after, file, gpu=gpu) as new:
             yield Timing(f"{trial.original.prefix}load", old.load_seconds, new.load_seconds)
-            for name, (key, feed, _) in trial.typical_calls():
+            for sample, first in Workload(old, trial.before).choose(trial.plans, self._notes):
+                name = trial.original.prefix + sample.name
                 try:
-                    first, second = (
-                        old.time(Query.of(trial.before[key], feed)),
-                        new.time(Query.of(trial.after[key], feed)),
-                    )
+                    second = new.time(sample.query(trial.after))
                 except RunError as error:
                     raise ModelError(f"{name} cannot be timed {setting.name}: {error}") from None
                 yield Timing(f"{name}, first call", first.first, second.first)
