@@ -108,3 +108,52 @@ def test_shapes_shows_the_ranges_that_it_knows(invoke):
     assert " 0..9 " in invoke("shapes", model)
     tensors = invoke("shapes", model, "--json")["tensors"]
     assert (tensors["h:0"]["range"], tensors["y:0"]["range"][0], "range" in tensors["s:0"]) == ([0, 9], 1, False)
+
+
+MASKED = "ids: f32[n,m]; mask: f32[k,l]; types: f32[i,j]"
+
+
+def test_inputs_that_broadcast_are_shown_to_agree(invoke):
+    model = graph(MASKED, "a = AddV2(ids, mask); b = Reshape(Mul(a, types), [-1]); y = Relu(b)")
+    text = invoke("shapes", model)
+    assert "max(" not in text and "[batch, features]" in text and "[batch * features]" in text
+    assert text.count("are equal, unless one is 1") == 2
+    assert "batch, mask_batch and types_batch are equal" in text and "[mask_batch, seq]" in text
+    assert "FLOPs: 3 * batch * features\n" in invoke("info", model)
+    (size,) = invoke("shapes", model, "--json")["tensors"]["y:0"]["shape"]
+    sizes = {"batch": 1, "mask_batch": 3, "types_batch": 1, "features": 5, "seq": 1, "types_features": 1}
+    assert eval(size, sizes) == 15
+
+
+def test_a_long_expression_is_named_once(invoke):
+    pooled = "MaxPool(x, ksize=[1,3,3,1], strides=[1,2,2,1], padding='VALID')"
+    model = graph("x: f32[n,h,w,3]", f"a = Reshape({pooled}, [-1]); b = Relu(a); y = Tile(b, [2])")
+    text = invoke("shapes", model)
+    (definition,) = [line.split(" = ")[1] for line in text.splitlines() if line.startswith("  d1 = ")]
+    assert text.count("[d1]") == 2 and text.count(definition) == 1
+    assert eval(definition, {"batch": 2, "height": 7, "width": 9}) == 2 * 3 * 4 * 3
+
+
+@pytest.mark.parametrize(
+    ("inputs", "total", "flags"),
+    [
+        ("x: f32[n,m,4]", "Abs(x)", "--shape x=batch,128,4"),
+        ("x: f32[n,m,4]; z: f32[k,l,4]", "AddV2(x, z)", "--shape x=batch,seq,4 --shape z=batch,seq,4"),
+    ],
+)
+def test_optimize_suggests_the_shape_that_saves_ops(inputs, total, flags, tmp_path):
+    def positions(name):
+        length = f"StridedSlice(Shape({name}), [1], [2], [1], shrink_axis_mask=1)"
+        return f"Sum(Erf(Atan(Exp(Sin(Cos(Tanh(Sqrt(Cast(Range(0, {length}, 1), DstT=f32)))))))), 0)"
+
+    text = f"a = {total}; y = Mul(AddV2(a, {positions('a')}), {positions('x')})"
+    (path := tmp_path / "in.pb").write_bytes(graph(inputs, text).SerializeToString())
+
+    def optimize(*more):
+        return CliRunner().invoke(tftrim, ["optimize", str(path), "-o", str(tmp_path / "out.pb"), "--force", *more])
+
+    def ops(*more):
+        return json.loads(optimize("--json", *more).stdout)["after"]["ops"]
+
+    assert f"`{flags}` saves about {ops() - ops(*flags.split())} more ops" in optimize().stderr
+    assert "saves about" not in optimize(*flags.split()).stderr

@@ -9,13 +9,13 @@ from tftrim.ir import Node
 from tftrim.report.info import ModelInfo, model_info, signature_info
 
 
-def describe_package(package: Package, shapes: Shapes | None) -> ModelInfo:
+def describe_package(package: Package, shapes: Shapes | None, *, readable: bool = False) -> ModelInfo:
     """Several MetaGraphs are variants of one model, so only the contents of the first are counted."""
     first = package.modules[0]
     needed: dict[Node, None] = {}
     signatures = []
     for key, survey in survey_signatures(package, shapes):
-        signatures.append(signature_info(survey, key))
+        signatures.append(signature_info(survey, key, readable=readable))
         if survey.module is first:
             needed |= dict.fromkeys(survey.needed)
     if not signatures:

@@ -34,13 +34,19 @@ def infer_shapes(
 
 
 def shape_reports(
-    package: Package, shapes: Shapes | None, signature: str | None = None, *, has_outputs: bool, functions: bool
+    package: Package,
+    shapes: Shapes | None,
+    signature: str | None = None,
+    *,
+    has_outputs: bool,
+    functions: bool,
+    readable: bool = False,
 ) -> Iterator[ShapeReport]:
     """A GraphDef is listed whole, unless the user named its outputs."""
     package.require_signature("export it with one, or name tensors with --outputs")
     every_node = package.is_graph_def and not has_outputs
     for key, survey in survey_signatures(package, shapes, signature):
-        yield shape_report(survey, key, every_node=every_node, functions=functions)
+        yield shape_report(survey, key, every_node=every_node, functions=functions, readable=readable)
 
 
 def survey_signatures(

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
 
 from tftrim.cli.options import json_option, reading_options, shape_option, target_option
 from tftrim.cli.terminal import print_json, progress, show, show_notes, show_problems
-from tftrim.core.errors import Problem
+from tftrim.core.errors import Problem, listed
 
 
 @click.command()
@@ -17,12 +17,20 @@ from tftrim.core.errors import Problem
 @reading_options
 @shape_option
 @target_option
+@click.option("--strict", is_flag=True, help="Exit with status 1 on warnings too.")
 @json_option
 @click.pass_context
 def check(
-    context: click.Context, /, model: str, shapes: dict[str, str], target: str | None, as_json: bool, **reading: Any
+    context: click.Context,
+    /,
+    model: str,
+    shapes: dict[str, str],
+    target: str | None,
+    strict: bool,
+    as_json: bool,
+    **reading: Any,
 ) -> None:
-    """List every fault of a model.
+    """List every fault of a model, and what would make its deployment fail.
 
     With --shape, also find the nodes at which inputs of those shapes would fail.
     """
@@ -36,9 +44,19 @@ def check(
     if as_json:
         print_json({"problems": [problem._asdict() for problem in problems]})
     else:
-        show_problems(problems)
+        show_problems(_merged(problems))
         show(_verdict(problems, shapes))
-    context.exit(1 if any(problem.severity == "error" for problem in problems) else 0)
+    context.exit(1 if any(strict or problem.severity == "error" for problem in problems) else 0)
+
+
+def _merged(problems: Sequence[Problem]) -> Iterator[Problem]:
+    """Nodes of which the same is said share a line."""
+    alike: dict[Problem, list[Problem]] = {}
+    for problem in problems:
+        alike.setdefault(problem._replace(node=None, function=None), []).append(problem)
+    for first, *others in alike.values():
+        names = listed([str(each.node or each.function) for each in others])
+        yield first._replace(message=f"{first.message} (likewise {names})") if others else first
 
 
 def _verdict(problems: Sequence[Problem], shapes: dict[str, str]) -> str:

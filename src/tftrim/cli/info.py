@@ -13,7 +13,7 @@ from tftrim.report.wording import format_bytes
 if TYPE_CHECKING:
     from tftrim.report.info import ModelInfo, SignatureInfo
 
-_MAX_FORMULA_LENGTH = 1000
+_MAX_FORMULA_LENGTH = 400
 
 
 @click.command()
@@ -28,7 +28,7 @@ def info(model: str, shapes: dict[str, str], as_json: bool, **reading: Any) -> N
 
     with progress():
         package = open_package(model, **reading)
-        described = describe_package(package, shapes)
+        described = describe_package(package, shapes, readable=not as_json)
     show_notes(package.notes)
     if as_json:
         print_json(described.as_json())
@@ -49,20 +49,32 @@ def _show_model(model: ModelInfo) -> None:
 
 
 def _show_signature(signature: SignatureInfo) -> None:
+    from tftrim.analysis.size_names import symbols_of
+    from tftrim.report.legend import Legend
+
     if signature.name is not None:
         show(
             f"Signature {signature.name}" + (f", tags {','.join(signature.tags)}" if signature.tags else ""), bold=True
         )
+    count, caveats = signature.flops
+    given, taken = (
+        [dim for end in ends.values() for dim in end.type.shape.dims or ()]
+        for ends in (signature.inputs, signature.outputs)
+    )
+    legend = Legend([count, *taken], [size for dim in given for size in symbols_of(dim)])
     rows = [
-        (side, key, end.tensor, end.type.dtype or "?", end.type.shape_text)
+        (side, key, end.tensor, end.type.dtype or "?", legend.shape(end.type.shape))
         for side, ends in (("input", signature.inputs), ("output", signature.outputs))
         for key, end in ends.items()
     ]
     show_table(("", "Key", "Tensor", "Dtype", "Shape"), rows, "<<<<<")
-    count, caveats = signature.flops
-    formula = f"{count:,}" if isinstance(count, int) else str(count)
+    formula = f"{count:,}" if isinstance(count, int) else legend.formula(count)
     if len(formula) > _MAX_FORMULA_LENGTH:
         formula = f"{formula[:_MAX_FORMULA_LENGTH]} ... (--shape gives a number, and --json the whole formula)"
     show(f"FLOPs: {formula}")
+    for name, text in legend.definitions.items():
+        show(f"  {name} = {text}")
+    for agreement in signature.agreements:
+        show(f"  {agreement}; they count as equal here")
     if caveats:
         show(f"  This is a partial count: {'; '.join(caveats)}.")

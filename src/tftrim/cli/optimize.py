@@ -86,6 +86,7 @@ def optimize(model: str, checks: dict[str, Any], timings: bool, as_json: bool, *
     """Write a faster model that gives the same answers."""
     from tftrim.api.optimize import Optimization
     from tftrim.api.request import Request
+    from tftrim.api.shape_advice import ShapeAdvice
 
     request = Request(**checks, **{name: value for name, value in options.items() if value is not None})
     if checks and not request.verify:
@@ -95,7 +96,10 @@ def optimize(model: str, checks: dict[str, Any], timings: bool, as_json: bool, *
         if timings:
             run.journal.time_rules()
         run.simplify()
+        advice = None if as_json else ShapeAdvice(run.package, request)
         summary = run.finish()
+        if advice and (note := advice.note(summary.ops_after.total(), run.container, run.settings)):
+            run.package.notes.append(note)
     assert summary.bytes_after is not None and run.format is not None
     show_notes(run.package.notes)
     _show_warnings(summary)

@@ -13,6 +13,7 @@ from tftrim.cli.options import json_option, names_option, reading_options, shape
 from tftrim.cli.terminal import print_json, progress, say, show, show_notes, show_problems, show_table
 
 if TYPE_CHECKING:
+    from tftrim.report.legend import Legend
     from tftrim.report.shapes import ShapeReport
     from tftrim.report.survey import TensorType
 
@@ -44,7 +45,10 @@ def shapes(
 
     with progress("inferring shapes"):
         package = open_package(model, **reading)
-        reports = list(shape_reports(package, shapes, has_outputs=reading["outputs"] is not None, functions=functions))
+        has_outputs = reading["outputs"] is not None
+        reports = list(
+            shape_reports(package, shapes, has_outputs=has_outputs, functions=functions, readable=not as_json)
+        )
     if wanted := name_list(patterns):
         matches = re.compile("|".join(fnmatch.translate(f"*{pattern}*") for pattern in wanted)).match
         reports = [_filtered(report, matches) for report in reports]
@@ -74,14 +78,22 @@ def _show_report(report: ShapeReport, *, is_first: bool) -> None:
         show()
     if report.signature is not None:
         show(f"Signature {report.signature}", bold=True)
-    _show_tensors(report.tensors)
+    legend = report.legend
+    assert legend is not None
+    _show_tensors(report.tensors, legend)
     for body in report.functions:
         _show_heading(f"Function {body.function}, as {body.caller} runs it")
-        _show_tensors(body.tensors)
+        _show_tensors(body.tensors, legend)
+    if legend.definitions:
+        _show_heading("These names stand for long expressions")
+        for name, text in legend.definitions.items():
+            show(f"  {name} = {text}")
     if report.conditions:
         _show_heading("The inputs must meet these conditions")
         for condition in report.conditions:
             show(f"  {condition}")
+    if any("unless one is 1" in condition for condition in report.conditions):
+        show("  The table takes such sizes to be equal. The shapes of --json also hold where one is 1.")
     if report.unknowns:
         _show_heading("The inputs' sizes do not tell")
         for unknown in report.unknowns[:_MAX_UNKNOWNS_SHOWN]:
@@ -96,15 +108,17 @@ def _show_heading(text: str) -> None:
     show(text, bold=True)
 
 
-def _show_tensors(tensors: Mapping[str, TensorType]) -> None:
+def _show_tensors(tensors: Mapping[str, TensorType], legend: Legend) -> None:
     if not tensors:
         show("No tensor matches.")
         return
     kinds = dict.fromkeys(tensors.values())
     headings = ("Op", "Dtype", "Shape", "Range")[: 4 if any(kind.range for kind in kinds) else 3]
-    cells = {kind: (kind.op, kind.dtype or "?", kind.shape_text, _range_text(kind))[: len(headings)] for kind in kinds}
-    # Names come last, since they are often longer than a line.
-    rows = [(*cells[kind], name) for name, kind in tensors.items()]
+    cells = {
+        kind: (kind.op, kind.dtype or "?", legend.shape(kind.shape), _range_text(kind))[: len(headings)]
+        for kind in kinds
+    }
+    rows = [(*cells[kind], name) for name, kind in tensors.items()]  # names are often longer than a line
     show_table((*headings, "Tensor"), rows, "<" * (len(headings) + 1))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tftrim.core.dims import Expr, Shape
@@ -12,6 +12,7 @@ from tftrim.formats import Package
 from tftrim.ir import Node
 from tftrim.ir.node import PARAMETER
 from tftrim.ir.resources import VARIABLE_OPS
+from tftrim.report.agreement import assume_agreement
 from tftrim.report.flops import Flops, count_flops
 from tftrim.report.survey import Survey, TensorType
 from tftrim.validate.target import oldest_release
@@ -34,10 +35,14 @@ class SignatureInfo(NamedTuple):
     inputs: dict[str, End]
     outputs: dict[str, End]
     flops: Flops
+    agreements: Sequence[str] = ()
+    """What the outputs and the count assume of the inputs, for people's sake."""
 
     def as_json(self) -> dict[str, Any]:
         count = self.flops.total
-        return self._asdict() | {
+        return {
+            "name": self.name,
+            "tags": self.tags,
             "inputs": _ends_json(self.inputs),
             "outputs": _ends_json(self.outputs),
             "flops": {"count": str(count) if isinstance(count, Expr) else count, "caveats": self.flops.caveats},
@@ -65,12 +70,11 @@ def _ends_json(ends: Mapping[str, End]) -> dict[str, Any]:
     return {key: {"tensor": end.tensor} | end.type.as_json() for key, end in ends.items()}
 
 
-def signature_info(survey: Survey, name: str | None) -> SignatureInfo:
-    inputs, outputs = (
-        {key: End(value.name, survey.type_of(value)) for key, value in ends.items()}
-        for ends in (survey.inputs, survey.outputs)
-    )
-    return SignatureInfo(name, list(survey.module.tags), inputs, outputs, count_flops(survey))
+def signature_info(survey: Survey, name: str | None, *, readable: bool = False) -> SignatureInfo:
+    inputs = {key: End(value.name, survey.type_of(value)) for key, value in survey.inputs.items()}
+    survey, agreements = assume_agreement(survey) if readable else (survey, [])
+    outputs = {key: End(value.name, survey.type_of(value)) for key, value in survey.outputs.items()}
+    return SignatureInfo(name, list(survey.module.tags), inputs, outputs, count_flops(survey), agreements)
 
 
 def model_info(package: Package, signatures: list[SignatureInfo], top: Collection[Node]) -> ModelInfo:

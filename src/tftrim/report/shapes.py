@@ -11,7 +11,9 @@ from tftrim.core.dims import Expr
 from tftrim.core.errors import Problem
 from tftrim.ir import Node, topological_order
 from tftrim.ir.node import MERGE_OPS, PARAMETER, WHILE_OPS
+from tftrim.report.agreement import assume_agreement
 from tftrim.report.conditions import describe_conditions
+from tftrim.report.legend import Legend
 from tftrim.report.survey import Survey, TensorType
 from tftrim.semantics import SEMANTICS
 from tftrim.validate import TOLERATED_CODES, conflict_problems, structural_problems
@@ -47,9 +49,11 @@ class ShapeReport(NamedTuple):
     conditions: list[str]
     unknowns: list[Unknown]
     problems: list[Problem]
+    legend: Legend | None = None
+    """How to write the shapes for people, if that was asked for. The conditions then use its names."""
 
     def as_json(self) -> dict[str, Any]:
-        return self._asdict() | {
+        return {name: field for name, field in self._asdict().items() if name != "legend"} | {
             "tensors": _tensors_json(self.tensors),
             "functions": [body._asdict() | {"tensors": _tensors_json(body.tensors)} for body in self.functions],
             "unknowns": [unknown._asdict() for unknown in self.unknowns],
@@ -62,14 +66,23 @@ def _tensors_json(tensors: dict[str, TensorType]) -> dict[str, Any]:
     return {name: encoded[kind] for name, kind in tensors.items()}
 
 
-def shape_report(survey: Survey, signature: str | None, *, every_node: bool, functions: bool) -> ShapeReport:
-    """Lists the inputs and what the outputs need, or with `every_node` the whole graph."""
+def shape_report(
+    survey: Survey, signature: str | None, *, every_node: bool, functions: bool, readable: bool = False
+) -> ShapeReport:
+    """Lists the inputs and what the outputs need, or with `every_node` the whole graph.
+
+    A `readable` report holds where sizes that broadcast are equal. Only the inputs keep their own sizes there.
+    """
+    inputs, problems = {value.name: survey.type_of(value) for value in survey.inputs.values()}, _problems(survey)
+    survey, agreements = assume_agreement(survey) if readable else (survey, [])
     traces = survey.traces()
     listed = [node for node in _reading_order(survey.top) if every_node or node in survey.needed]
     values = [*survey.inputs.values(), *(value for node in listed for value in node.outputs)]
-    tensors = {value.name: survey.type_of(value) for value in values}
+    tensors = {value.name: survey.type_of(value) for value in values} | inputs
     bodies = [_body(survey, trace, caller) for trace, caller in traces.items() if functions and caller]
     shapes = [(n, survey.shape_of(v, trace)) for trace in traces for n in survey.nodes(trace) for v in n.outputs]
+    distinct = {shape for _, shape in shapes}
+    legend = Legend((dim for shape in distinct for dim in shape.dims or ()), survey.open_sizes) if readable else None
     return ShapeReport(
         signature,
         {key: value.name for key, value in survey.inputs.items()},
@@ -77,9 +90,10 @@ def shape_report(survey: Survey, signature: str | None, *, every_node: bool, fun
         tensors,
         len(traces) > 1,
         bodies,
-        describe_conditions(survey, shapes),
+        agreements + describe_conditions(survey, shapes, legend.size if legend else str),
         list(_unknowns(survey, traces, _new_sizes(survey, (shape.dims or () for _, shape in shapes)))),
-        _problems(survey),
+        problems,
+        legend,
     )
 
 

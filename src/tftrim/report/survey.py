@@ -50,6 +50,7 @@ class Survey:
     ) -> None:
         module.bind({"": signature})
         self.module = module
+        self._signature, self._tables = signature, tables
         self.needed: Collection[Node] = needed_nodes(module)
         inference = Inference(module, declared=declared, keep_traces=True, tables=tables)
         sweep = inference.run()
@@ -70,6 +71,12 @@ class Survey:
             for axis, dim in enumerate(inference.inputs[value].dims or ()):
                 for size in symbols_of(dim):
                     self.open_sizes.setdefault(size, (key, axis))
+
+    def assuming(self, stand_ins: Mapping[Expr, Dim]) -> Survey:
+        """The same signature, with other sizes in the place of some that the inputs leave open."""
+        shapes = self._inference.inputs
+        declared = {value: shape.substitute(stand_ins) for value, shape in shapes.items() if shape.rank is not None}
+        return Survey(self.module, self._signature, declared, self._tables)
 
     def nodes(self, trace: Trace) -> list[Node]:
         """Those that can run, in execution order."""

@@ -9,12 +9,10 @@ from tftrim.formats import Package
 from tftrim.formats.saved_model.assets import asset_faults
 from tftrim.ir import Module, Node, ancestors
 from tftrim.ir.lookup import split_name
-from tftrim.ir.module import LOADING
-from tftrim.validate.outside import READS_CHECKPOINT, reaches_outside
+from tftrim.validate.outside import READS_ASSET, reaches_outside, reads_own_file
 from tftrim.validate.structure import needed_nodes
 
-_READS_ASSET = frozenset({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
-_ONLY_READS = _READS_ASSET | frozenset(
+_ONLY_READS = READS_ASSET | frozenset(
     "ReadFile MatchingFiles ImmutableConst GenerateVocabRemapping ReaderRead ReaderReadUpTo".split()  # noqa: SIM905
 )
 
@@ -44,9 +42,7 @@ def _needed_outside_ops(module: Module) -> list[Node]:
     running = _with_bodies(module, module.graph.nodes if module.graph.defects else [*needed_nodes(module), *restoring])
     targets = [nodes[name] for signature in module.served.values() for name in signature.targets]
     serving = _with_bodies(module, ancestors([*targets, *(value.node for value in module.graph.results)]))
-    has_assets = LOADING in module.signatures and module.signatures[LOADING].inputs
-    spared = READS_CHECKPOINT | _READS_ASSET if has_assets else READS_CHECKPOINT
-    return [node for node in running if reaches_outside(node) and (node in serving or node.op not in spared)]
+    return [node for node in running if reaches_outside(node) and (node in serving or not reads_own_file(node, module))]
 
 
 def _evaluated_outside_ops(module: Module) -> list[Node]:

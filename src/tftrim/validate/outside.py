@@ -5,22 +5,24 @@ from collections.abc import Iterable
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Module, Node, ancestors
 from tftrim.ir.lookup import split_name
+from tftrim.ir.module import LOADING
 from tftrim.semantics.outside import OUTSIDE_OPS
 from tftrim.validate.findings import Findings
 
 _WRITES_CHECKPOINT = frozenset({"Save", "SaveSlices", "SaveV2", "MergeV2Checkpoints"})
-READS_CHECKPOINT = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
+_READS_CHECKPOINT = frozenset({"Restore", "RestoreSlice", "RestoreV2"})
+READS_ASSET = frozenset({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
 
 
 def check_outside_ops(module: Module, graphs: Iterable[Findings]) -> None:
-    """A model's own saver is spared: it writes only when asked to, and reads only while the model is loaded."""
+    """A model's own saver is spared, since it writes only when asked to, and so is reading its files as it loads."""
     suspects = [(found, node) for found in graphs for node in found.nodes if reaches_outside(node)]
     if not suspects:
         return
     served, ever_run = _run_by(module, module.served), _run_by(module, module.signatures)
     for found, node in suspects:
         writes_when_asked = node.op in _WRITES_CHECKPOINT and node not in ever_run
-        if not writes_when_asked and not (node.op in READS_CHECKPOINT and node not in served):
+        if not writes_when_asked and not (reads_own_file(node, module) and node not in served):
             message = f"{node.op} can touch files, use the network or run code; run this model only if you trust it"
             found.warning(node, "outside-op", message)
 
@@ -29,6 +31,14 @@ def reaches_outside(node: Node) -> bool:
     if node.op == "PrintV2":
         return str(node.attr("output_stream")).startswith("file://")
     return node.op in OUTSIDE_OPS
+
+
+def reads_own_file(node: Node, module: Module) -> bool:
+    """The checkpoint, or an asset. A loader feeds the paths of assets, so a constant path is not one."""
+    if node.op not in READS_ASSET or len(node.inputs) != 2:
+        return node.op in _READS_CHECKPOINT
+    has_assets = LOADING in module.signatures and bool(module.signatures[LOADING].inputs)
+    return has_assets and (node.inputs[1].is_fed or node.inputs[1].node.op != "Const")
 
 
 def _run_by(module: Module, keys: Iterable[str]) -> set[Node]:

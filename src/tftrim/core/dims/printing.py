@@ -12,13 +12,15 @@ _FUNCTIONS = {Kind.MIN: "min", Kind.MAX: "max"}
 
 
 def render(dim: Dim, names: Mapping[Expr, str]) -> str:
-    """An expression over identifiers with `+ - * // % min max`. A symbol not in `names` goes by its own name."""
+    """An expression over identifiers with `+ - * // % min max`. `names` may stand for any of its parts."""
+    if isinstance(dim, Expr) and dim in names:
+        return names[dim]
     if isinstance(dim, Polynomial):
         return _render_polynomial(dim, names)
     if isinstance(dim, Call):
         return _render_call(dim.kind, dim.args, names)
     if isinstance(dim, Expr):
-        return names[dim] if dim in names else _identifier(dim.name)
+        return _identifier(dim.name)
     return str(dim)
 
 
@@ -64,7 +66,7 @@ def _render_call(kind: Kind, args: tuple[Dim, ...], names: Mapping[Expr, str]) -
 
 def _render_operand(dim: Dim, names: Mapping[Expr, str]) -> str:
     is_compound = isinstance(dim, Polynomial) or (isinstance(dim, Call) and dim.kind not in _FUNCTIONS)
-    return f"({render(dim, names)})" if is_compound else render(dim, names)
+    return f"({render(dim, names)})" if is_compound and dim not in names else render(dim, names)
 
 
 def _identifier(name: str) -> str:

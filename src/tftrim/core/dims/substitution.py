@@ -17,12 +17,14 @@ def substitute(dim: Dim, mapping: Mapping[Expr, Dim]) -> Dim:
         return as_dim(mapping.get(dim, dim))
     if not any(symbol in mapping for symbol in dim.symbols):
         return dim
+    return map_parts(dim, lambda part: substitute(part, mapping))
+
+
+def map_parts(dim: Expr, change: Callable[[Dim], Dim]) -> Dim:
+    """A call with each argument changed, or a polynomial with each atom."""
     if isinstance(dim, Call):
-        return _REBUILD[dim.kind](*[substitute(arg, mapping) for arg in dim.args])
-    return sum(
-        coefficient * product([substitute(atom, mapping) for atom in monomial])
-        for monomial, coefficient in terms_of(dim)
-    )
+        return _REBUILD[dim.kind](*map(change, dim.args))
+    return sum(coefficient * product([*map(change, monomial)]) for monomial, coefficient in terms_of(dim))
 
 
 def _broadcast(*members: Dim) -> Dim:

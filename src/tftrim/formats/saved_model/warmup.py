@@ -19,6 +19,8 @@ from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE, WARMUP_FILE
 from tftrim.formats.saved_model.serving_logs import encode_logs, log_type, read_logs
 
 _MAX_RECORDS = 20
+MAX_SERVED_RECORDS = 1000
+"""TF Serving refuses a file with more."""
 
 Warmup = tuple[str, dict[str, Tensor]]
 """A signature's key, and its inputs by key."""
@@ -28,12 +30,12 @@ class _MisfitError(Exception):
     """Why a request would fail."""
 
 
-def warmup_requests(folder: Path | None, notes: list[str]) -> list[Warmup]:
+def warmup_requests(folder: Path | None, notes: list[str], limit: int = _MAX_RECORDS) -> list[Warmup]:
     """A damaged file is only noted, since inputs can be generated instead."""
     if folder is None or not (path := folder / WARMUP_FILE).is_file():
         return []
     try:
-        return [request for log in islice(read_logs(path.read_bytes()), _MAX_RECORDS) for request in _requests(log)]
+        return [request for log in islice(read_logs(path.read_bytes()), limit) for request in _requests(log)]
     except (OSError, ValueError, DecodeError):
         notes.append(f"{path} is damaged, so its requests are not used")
         return []
