@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
+import tftrim
 from support.oracle import assert_same, tf
 
 RANDOM = np.random.default_rng(0)
@@ -50,3 +51,22 @@ def test_the_converted_model_gives_the_same_answers(converter, case, network, tm
     assert results
     for feed, (actual,) in zip(case.feeds, results):
         assert_same(network(*feed)["pooled"], actual)
+
+
+@pytest.mark.parametrize("converter", [converters.litert, converters.onnx])
+def test_a_masked_recurrent_layer_still_converts(converter, tmp_path):
+    w, u = (RANDOM.normal(size=(3, 3)).astype("f") for _ in range(2))
+
+    @tf.function(input_signature=[tf.TensorSpec([5, 2, 3], name="x")])
+    def states(x):
+        def turn(state, step):
+            row, is_real = step
+            return tf.where(is_real, tf.tanh(row @ w + state @ u), state)
+
+        return {"y": tf.scan(turn, (x, x[..., :1] > 0), tf.zeros([2, 3]))}
+
+    tf.saved_model.save(tf.Module(), tmp_path / "original", states)
+    feed = RANDOM.normal(size=(5, 2, 3)).astype("f")
+    case = converters.Case(tmp_path / "original", ["x"], ["y"], [[feed]], "serving_default")
+    assert "hoist-input-projections" in tftrim.optimize(case.model).summary["rules"]
+    assert_same(states(feed)["y"], converter(converters.optimized(case, tmp_path))[0][0])

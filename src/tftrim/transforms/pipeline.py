@@ -34,7 +34,7 @@ from tftrim.transforms.lower.tfjs import lists as tfjs_lists
 from tftrim.transforms.lower.tfjs import ops as tfjs_ops
 from tftrim.transforms.masked_tokens import packing
 from tftrim.transforms.quantize import storage, widening
-from tftrim.transforms.recurrent import block_lstm, projections
+from tftrim.transforms.recurrent import block_lstm, projections, turns
 from tftrim.transforms.regions import layouts, rows, unread
 from tftrim.transforms.simplify import (
     arithmetic,
@@ -110,7 +110,7 @@ BUILT_IN = Pipeline.of(
         "weights": [weights],
         # Lowerings for speed.
         "masked-tokens": [packing],  # it simplifies the graph again, which would undo the others
-        "recurrent-layers": [block_lstm, projections],
+        "recurrent-layers": [block_lstm, projections, turns],
         "unfused-layers": [unfused_layers],
         "storage": [storage, widening],
         # Lowerings for what the runtime lacks.

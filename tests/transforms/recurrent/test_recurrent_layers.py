@@ -137,3 +137,20 @@ def test_dynamic_rnn_with_lengths(frames, target):
     finally:
         tf.compat.v1.enable_control_flow_v2()
     assert ("BlockLSTM" in ops, counts["hoist-input-projections"]) == ((True, 0) if target else (False, 1))
+
+
+def test_a_mask_selects_whole_rows():
+    text, functions = layer("a", "x", 3, mask="Greater(Slice(x, [0, 0, 0], [-1, -1, 1]), 0.0)", masked="zero")
+    given = {"functions": functions, "feeds": FEEDS, "also": None}
+    assert body_ops(check_rewrite("select-whole-rows", INPUTS, f"{text}\n{RESULTS}", **given)).count("Select") == 2
+
+
+def test_a_mask_that_may_broadcast_over_the_batch_stays():
+    case, given = options(mask="mask", start="start")
+    check_unchanged("select-whole-rows", *case, **given | {"feeds": [feed(ROWS, starts=1)]})
+
+
+def test_a_cpu_runs_a_recurrent_loop_whole():
+    case, given = options(cell="gru")
+    result = check_rewrite("keep-loops-whole", *case, **given, target="cpu")
+    assert [node.attr["_lower_using_switch_merge"].b for node in result.node if "While" in node.op] == [False]

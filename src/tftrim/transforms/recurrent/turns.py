@@ -1,0 +1,43 @@
+"""Cheaper turns for the recurrent loops that remain. A turn's time goes to starting its ops, not to arithmetic."""
+
+from __future__ import annotations
+
+from tftrim.ir import Effect, Node
+from tftrim.ir.node import WHILE_OPS
+from tftrim.rewrite import Math, Patch, Scope, Stage, graph_pass, rule
+from tftrim.targets import Target
+from tftrim.transforms.recurrent.scan import find_scans
+
+_LOWERS = "_lower_using_switch_merge"
+
+
+def _is_for_tensorflow(target: Target) -> bool:
+    return target.importer is None
+
+
+@rule("SelectV2", math=Math.EXACT, stage=Stage.LOWER, when=_is_for_tensorflow)
+def select_whole_rows(node: Node, patch: Patch) -> Patch | None:
+    """In a body, several SelectV2(mask[b, 1], x[b, n], y[b, n]) -> Select by rows, which need not broadcast."""
+    mask = node.inputs[0]
+    selects = [user for user in mask.consumers if _picks_rows(user) and user.inputs[0] is mask]
+    if not patch.scope.graph.is_body or node not in selects or len(selects) < 2:
+        return None
+    rows = patch.op("Squeeze", mask, squeeze_dims=[1])
+    for select in selects:
+        patch.replace(select, patch.op("Select", rows, *select.inputs[1:]))
+    return patch
+
+
+def _picks_rows(node: Node) -> bool:
+    if node.op != "SelectV2" or node.controls or node.is_pinned:
+        return False
+    mask, x, y = (value.shape for value in node.inputs)
+    return mask.rank == x.rank == 2 and mask[1] == 1 and mask[:1].same_as(x[:1]) and x.same_as(y)
+
+
+@graph_pass(Stage.LOWER, ops=tuple(WHILE_OPS), when=lambda target: target.is_tensorflow_cpu, choice=True)
+def keep_loops_whole(scope: Scope) -> None:
+    """With --target cpu, a recurrent While runs as one op, not as a Merge and a Switch for each variable."""
+    for node in (scan.loop.head for scan in find_scans(scope)):
+        if node.attr(_LOWERS) and node.effect is Effect.NONE and scope.record(node, node):
+            scope.graph.set_attrs(node, node.attrs.updated(**{_LOWERS: False}))
