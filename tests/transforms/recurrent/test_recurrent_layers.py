@@ -55,6 +55,13 @@ def test_an_lstm_becomes_one_op(details):
     assert not body_ops(check_rewrite("use-block-lstm", *case, **given, target="cpu"))
 
 
+@pytest.mark.parametrize("cell", ["lstm", "joined lstm"])
+@pytest.mark.parametrize(("step", "target"), [("hoist-input-projections", None), ("use-block-lstm", "cpu")])
+def test_the_weights_tell_the_width_of_the_input(step, target, cell):
+    (inputs, text), given = options(cell=cell, mask="mask")
+    check_rewrite(step, inputs.replace("n,3", "n,w"), text, **given, target=target)
+
+
 def test_one_initial_state_serves_every_row():
     case, given = options(start="start", mask="mask")
     check_rewrite("use-block-lstm", *case, **given | {"feeds": [feed(ROWS, starts=1)]}, target="cpu")

@@ -44,8 +44,8 @@ def cell_of(scan: Scan, new_state: Value) -> Cell | None:
     variables = {each.in_body: each for each in scan.loop.variables}
     for found in _CELL.matches(new_state) if new_state.dtype is dtypes.float32 else ():
         memory = variables.get(found.memory)
-        units = memory.initial.shape[1] if memory and memory.initial.shape.rank == 2 else None
-        if memory is None or not isinstance(units, int):
+        units = scan.state_width(found.memory)
+        if memory is None or units is None:
             continue
         gates = [
             _terms(scan, gate, units, 0) or {} for gate in (found.input, found.candidate, found.forget, found.output)
@@ -85,9 +85,8 @@ def _terms(scan: Scan, value: Value, width: int, depth: int) -> _Terms | None:
     if joined is None or len(joined.inputs) != 3 or not _is_last(scan, joined.inputs[2]):
         return {product.operand: weights.array()}
     given, state, _ = joined.inputs
-    initial = next((each.initial for each in scan.loop.variables if each.in_body is state), None)
-    units = initial.shape[1] if initial is not None and initial.shape.rank == 2 else None
-    if not isinstance(units, int) or not 0 < units < weights.shape[0]:
+    units = scan.state_width(state)
+    if units is None or not 0 < units < weights.shape[0]:
         return None
     return {given: weights.array()[:-units], state: weights.array()[-units:]}
 

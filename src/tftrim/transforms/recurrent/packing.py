@@ -9,7 +9,7 @@ from tftrim.core.dims import equal
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Value
 from tftrim.transforms.recurrent.mask import Mask
-from tftrim.transforms.recurrent.scan import Irregular, Scan
+from tftrim.transforms.recurrent.scan import Scan
 
 
 class Packing:
@@ -83,7 +83,11 @@ class Packing:
     def _picked(self, sequence: Value, turns: Value) -> Value:
         """For each row of the batch, its steps at these turns."""
         op, width = self._op, sequence.shape[2]
-        if not isinstance(width, int) or not width:
-            raise Irregular
+        flat: Value | list[int]
+        if isinstance(width, int) and width:
+            flat = [-1, width]
+        else:
+            sizes = self._scan.patch.node("Unpack", op("Shape", sequence), num=3).outputs
+            flat = op("Pack", op("Mul", *sizes[:2]), sizes[2])
         places = op("AddV2", op("Mul", turns, self._batch), op("Range", 0, self._batch, 1))
-        return op("GatherV2", op("Reshape", sequence, [-1, width]), places, 0)
+        return op("GatherV2", op("Reshape", sequence, flat), places, 0)

@@ -23,6 +23,7 @@ class _Projection(NamedTuple):
     product: Node
     row: Value
     rows: Value
+    width: int
     rest: Value | None
     weights: Tensor
     biased: Node | None
@@ -52,10 +53,12 @@ def _projections(scan: Scan) -> Iterator[_Projection]:
         rows = scan.rows_behind(row)
         if rows is None or rows.shape.rank != 3 or rows.dtype not in (dtypes.float32, dtypes.float64):
             continue
-        turns, _, width = rows.shape
-        fits = isinstance(width, int) and (0 < width < weights.shape[0] if rest else 0 < width == weights.shape[0])
-        if fits and not (isinstance(turns, int) and turns < _MIN_TURNS):
-            yield _Projection(node, row, rows, rest, weights, _bias_after(scan, node, weights.shape[1]))
+        # An input's own width may be open, since no caller is held to it.
+        turns, taken = rows.shape[0], scan.state_width(rest) if rest else 0
+        width = rows.shape[2] if taken is None else weights.shape[0] - taken
+        fits = isinstance(width, int) and 0 < width <= weights.shape[0] - bool(rest)
+        if isinstance(width, int) and fits and not (isinstance(turns, int) and turns < _MIN_TURNS):
+            yield _Projection(node, row, rows, width, rest, weights, _bias_after(scan, node, weights.shape[1]))
 
 
 def _bias_after(scan: Scan, product: Node, columns: int) -> Node | None:
@@ -71,9 +74,8 @@ def _bias_after(scan: Scan, product: Node, columns: int) -> Node | None:
 
 
 def _hoist(scan: Scan, projection: _Projection) -> None:
-    product, row, rows, rest, weights, biased = projection
-    loop, patch, width = scan.loop, scan.patch, rows.shape[2]
-    assert isinstance(width, int)
+    product, row, rows, width, rest, weights, biased = projection
+    loop, patch = scan.loop, scan.patch
     steps = scan.read_rows(rows)
     own = patch.const(_rows_of(weights, 0, width)) if rest else scan.outer(product.inputs[1])
     flat = patch.op("MatMul", patch.op("Reshape", steps, [-1, width]), own)

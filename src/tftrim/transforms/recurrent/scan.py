@@ -62,6 +62,12 @@ class Scan:
         tensor = outer.tensor if outer else value.node.tensor if value.produced_by("Const") else None
         return tensor if tensor is not None and tensor.is_readable else None
 
+    def state_width(self, value: Value) -> int | None:
+        """If the value is a variable of the loop that starts as a matrix, its number of columns."""
+        start = next((each.initial.shape for each in self.loop.variables if each.in_body is value), None)
+        width = start[1] if start is not None and start.rank == 2 else None
+        return width if isinstance(width, int) else None
+
     def is_invariant(self, value: Value) -> bool:
         return _is_invariant(self.loop, value)
 
