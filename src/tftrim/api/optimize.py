@@ -12,7 +12,7 @@ from tftrim.api.collector import paused_collector
 from tftrim.api.lowering import lower
 from tftrim.api.model import Model, Source, copy_package, open_package
 from tftrim.api.request import Request
-from tftrim.core.errors import Problem
+from tftrim.core.errors import InputError, Problem
 from tftrim.formats import Package
 from tftrim.formats.paths import local_name, local_path
 from tftrim.report.summary import Summary, count_needed_ops
@@ -21,6 +21,7 @@ from tftrim.targets import Container, Runtime
 
 if TYPE_CHECKING:
     from tftrim.api.report import Report
+    from tftrim.runtime.tuning.result import Tuning
 
 Options = ParamSpec("Options")
 
@@ -53,7 +54,9 @@ class Optimization:
         if self.format is None and self.settings.target.runtime is Runtime.OPENCV:
             self.container = Container.GRAPH_DEF
         self._report = None if request.report is None else self._start_report(local_name(request.report))
-        self._original = copy_package(self.package) if request.verify else None
+        self._original = copy_package(self.package) if request.runs_tensorflow else None
+        if request.tune is not False:
+            self._refuse_futile_tuning()
 
     def simplify(self) -> None:
         stages.choose_objects(self.package, self.request)
@@ -66,6 +69,7 @@ class Optimization:
     def finish(self) -> Summary:
         """Lower the package, and verify it, write it and report on it as far as the request asks."""
         package, request, journal = self.package, self.request, self.journal
+        tuning = self._tune() if request.tune else None
         lower(package, self.container, self.settings, journal)
         ops_after, verification, size = count_needed_ops(package.modules), None, None
         if self._original is not None:
@@ -77,10 +81,28 @@ class Optimization:
         if request.output is not None:
             with journal.phase("writing"):
                 size = formats.write(package, request.output, force=request.force)
-        summary = Summary(self._ops_before, ops_after, package.size, size, journal, self._warnings, verification)
+        summary = Summary(
+            self._ops_before, ops_after, package.size, size, journal, self._warnings, verification, tuning
+        )
         if self._report is not None:
             self._report.write(summary)
         return summary
+
+    def _refuse_futile_tuning(self) -> None:
+        if not self.request.tuning_seconds > 0:
+            raise InputError("--tune takes a number of seconds above 0")
+        if self.container is Container.TFJS or self.settings.target.runtime is Runtime.OPENCV:
+            raise InputError("--tune times the model in TensorFlow, which says nothing of another runtime; drop it")
+
+    def _tune(self) -> Tuning:
+        """Afterwards the settings are those of the winner."""
+        from tftrim.api.tuning import tune, with_choices
+
+        assert self._original is not None
+        kind = self.format or formats.own_format(self.package)
+        tuning = tune(self.source, self._original, self.package, kind, self.request, self.journal)
+        self.settings = with_choices(self.request, [outcome.choice for outcome in tuning.kept]).settings([])
+        return tuning
 
     def _variant(self, journal: Journal, container: Container) -> Package:
         """The original, optimized anew."""

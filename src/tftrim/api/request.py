@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tftrim.runtime.inputs.feeds import FeedSource
 
 FilePath = str | os.PathLike[str]
+DEFAULT_TUNING_SECONDS = 120
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,7 @@ class Request:
     # Lowering.
     target: str | None = None
     weights: Literal["float16", "int8"] | None = None
+    tune: bool | float = False
 
     # Verifying.
     verify: bool = False
@@ -72,6 +74,14 @@ class Request:
     output: FilePath | None = None
     force: bool = False
     report: FilePath | None = None
+
+    @property
+    def tuning_seconds(self) -> float:
+        return DEFAULT_TUNING_SECONDS if self.tune is True else self.tune
+
+    @property
+    def runs_tensorflow(self) -> bool:
+        return self.verify or self.tune is not False
 
     @property
     def is_lossy(self) -> bool:

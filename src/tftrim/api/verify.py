@@ -17,7 +17,7 @@ from tftrim.core.errors import InputError, ModelError, Problem, TftrimError
 from tftrim.edit.renaming import with_former_keys
 from tftrim.formats import Package
 from tftrim.rewrite import Journal
-from tftrim.runtime.bench import Bench, runnable_format
+from tftrim.runtime.bench import Bench, Subject, runnable_format
 from tftrim.runtime.verification.bisection import find_culprit
 from tftrim.runtime.verification.checks import Checks
 from tftrim.runtime.verification.result import Verification
@@ -86,6 +86,16 @@ def checks_of(request: Request) -> Checks:
     return Checks(**{field.name: getattr(request, field.name) for field in dataclasses.fields(Checks)})
 
 
+def write_comparable(
+    bench: Bench, variant: Package, kind: formats.Format, original: Package, request: Request
+) -> Subject:
+    """An optimized package, whose signatures then pair up with the original's."""
+    subject = bench.write(variant, kind)
+    if request.rename:
+        variant.modules = list(map(with_former_keys, variant.modules, original.modules))
+    return subject
+
+
 def verify_optimized(
     source: Source,
     original: Package,
@@ -109,9 +119,8 @@ def verify_optimized(
     with Bench(request.timeout) as bench:
         verifier = Verifier(bench, checks_of(request))
         with journal.phase("verification"):
-            before, after = subject_of(bench, source, original), bench.write(variant, kind)
-            if request.rename:
-                variant.modules = list(map(with_former_keys, after.package.modules, original.modules))
+            before = subject_of(bench, source, original)
+            after = write_comparable(bench, variant, kind, original, request)
             result = verifier.verify(before, after, partial(narrowing, shapes=request.shapes, values=request.values))
         if result.verdict == "different" and request.is_lossy:
             advice = "measure on real inputs with --feed, or allow more with --tolerance"
@@ -121,7 +130,7 @@ def verify_optimized(
                 problems = [*_problems(result), find_culprit(journal.total, agrees)]
             raise ModelError("the optimized model gives other answers, so none was written", problems)
     if result.verdict == "unproven":
-        advice = "give inputs with --feed, or leave out --verify"
+        advice = f"give inputs with --feed, or leave out --{'tune' if request.tune else 'verify'}"
         raise ModelError(f"verification showed nothing, so no model was written; {advice}", _problems(result))
     if slowdowns := [Problem("error", None, line, "slower") for line in result.slowdowns()]:
         raise ModelError("the optimized model is too slow, so none was written", slowdowns)

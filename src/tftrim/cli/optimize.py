@@ -20,6 +20,7 @@ from tftrim.cli.options import (
     target_option,
 )
 from tftrim.cli.terminal import print_json, progress, say, show, show_notes, show_problems, show_table
+from tftrim.cli.tuning import show_tuning
 from tftrim.cli.verify import check_options, show_verification
 from tftrim.report.wording import format_bytes, format_change
 
@@ -76,6 +77,14 @@ _MAX_WARNINGS_SHOWN = 10
 @names_option("--skip", metavar="RULES", help="Rules or groups to leave out; see `tftrim rules`.")
 @names_option("--only", metavar="RULES", help="Run just these rules or groups.")
 @names_option("--enable", metavar="RULES", help="Also run these rules, which are off by default.")
+@click.option(
+    "--tune",
+    type=float,
+    is_flag=False,
+    flag_value=120,
+    metavar="[SECONDS]",
+    help="Race other spellings on this machine, with --feed and --threads, and verify the fastest.  [default: 120]",
+)
 @heading("Verifying")
 @click.option("--verify", is_flag=True, help="Run both models in TensorFlow, and write only if they agree.")
 @check_options
@@ -89,8 +98,8 @@ def optimize(model: str, checks: dict[str, Any], timings: bool, as_json: bool, *
     from tftrim.api.shape_advice import ShapeAdvice
 
     request = Request(**checks, **{name: value for name, value in options.items() if value is not None})
-    if checks and not request.verify:
-        raise click.UsageError("the options of verification need --verify")
+    if checks and not request.runs_tensorflow:
+        raise click.UsageError("the options of verification need --verify or --tune")
     with progress() as name_phase:
         run = Optimization(model, request, name_phase)
         if timings:
@@ -137,6 +146,9 @@ def _show_summary(summary: Summary, size: int) -> None:
         show()
     show_table(("Op", "Before", "After", "Change"), rows, "<>>>")
     show()
+    if summary.tuning:
+        show_tuning(summary.tuning)
+        show()
     if summary.verification:
         show_verification(summary.verification)
 

@@ -89,7 +89,7 @@ def _spinner(phase: Callable[[], str]) -> Any:
     spinner = Spinner("dots")
 
     def frame() -> Spinner:
-        spinner.update(text=phase().replace("-", " "))
+        spinner.update(text=printable(phase()))
         return spinner
 
     return Live(console=Console(stderr=True), get_renderable=frame, transient=True, redirect_stdout=False)

@@ -13,6 +13,7 @@ from tftrim.ir.node import PARAMETER, SINK
 
 if TYPE_CHECKING:
     from tftrim.rewrite import Journal
+    from tftrim.runtime.tuning.result import Tuning
     from tftrim.runtime.verification.result import Verification
 
 FREE_OPS = frozenset(
@@ -29,6 +30,7 @@ class Summary(NamedTuple):
     journal: Journal
     warnings: list[Problem]
     verification: Verification | None = None
+    tuning: Tuning | None = None
 
     @property
     def rules(self) -> Counter[str]:
@@ -46,6 +48,7 @@ class Summary(NamedTuple):
             "rules": dict(self.rules.most_common()),
             "warnings": [problem._asdict() for problem in self.warnings],
             **({"verification": self.verification.as_json()} if self.verification else {}),
+            **({"tuning": self.tuning.as_json()} if self.tuning else {}),
         }
 
 

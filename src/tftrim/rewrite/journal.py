@@ -81,11 +81,15 @@ class Journal:
         if self.fates is not None:
             self.inlined.update(dict.fromkeys(copies, call))
 
+    def announce(self, work: str) -> None:
+        """For a display of progress."""
+        if self._on_phase:
+            self._on_phase(work)
+
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
         """Add the block's CPU time, less that of the phases inside it, to `timings`."""
-        if self._on_phase:
-            self._on_phase(name)
+        self.announce(name)
         start, outer = time.process_time(), self._nested_seconds
         self._nested_seconds = 0.0
         try:

@@ -27,8 +27,8 @@ class Race(NamedTuple):
         return self.seconds * self.ratio
 
 
-def race(first: Stopwatch, second: Stopwatch, threshold: float | None = None) -> Race:
-    """A ratio that is within its noise of `threshold` gets more rounds."""
+def race(first: Stopwatch, second: Stopwatch, threshold: float | None = None, *, hopeless: float = math.inf) -> Race:
+    """A ratio that is within its noise of `threshold` gets more rounds. Two `hopeless` ones end the race."""
     watches = (first, second)
     calls = [calls_per_lap(watch) for watch in watches]
     rounds: list[tuple[float, float]] = []
@@ -39,6 +39,8 @@ def race(first: Stopwatch, second: Stopwatch, threshold: float | None = None) ->
         rounds.append((laps[0], laps[1]))
         spent += sum(laps[side] * calls[side] for side in order)
         result = _summarized(rounds)
+        if len(rounds) > 1 and all(late > hopeless * early for early, late in rounds):
+            return result
         is_close = threshold is not None and 1 / result.noise <= result.ratio / threshold <= result.noise
         most_rounds, most_seconds = (_MAX_ROUNDS, _MAX_SECONDS) if is_close else (_USUAL_ROUNDS, _USUAL_SECONDS)
         if len(rounds) >= most_rounds or (len(rounds) >= _MIN_ROUNDS and spent >= most_seconds):

@@ -16,6 +16,7 @@ from tftrim.transforms.control_flow import (
     signatures,
 )
 from tftrim.transforms.lower import (
+    compilation,
     entries,
     failing_nodes,
     older_spellings,
@@ -121,6 +122,7 @@ BUILT_IN = Pipeline.of(
         # Lowerings that keep the runtime from changing an answer. They come after all that could undo them.
         "shields": [shields, failing_nodes],
         # Fitting the whole model to its container and release.
+        "xla": [compilation],
         "input-sizes": [size_checks],
         "checkpoint": [variables],
         "attributes": [entries],

@@ -1,0 +1,1 @@
+"""`--tune`: race the spellings of one model on this machine."""
