@@ -90,7 +90,7 @@ class _Builder:
 
     def run(self, text):
         lines = [line.strip() for line in text.splitlines()]
-        for statement in ast.parse("\n".join(re.sub(r"with \w+: ", "", line) for line in lines)).body:
+        for statement in ast.parse("\n".join(re.sub(r"with \w+: +", "", line) for line in lines)).body:
             pivots, known = re.findall(r"with (\w+): ", lines[statement.lineno - 1]), len(self.graph.nodes)
             self.assign(statement.targets[0], self.evaluate(statement.value))
             for node in list(self.graph.nodes)[known:] if pivots else ():

@@ -84,6 +84,12 @@ class Graph:
         if not node.is_new:
             self.retired_names.add(node.name)
 
+    def give_up_name(self, node: Node) -> None:
+        """For a node that is changed in place to give other values."""
+        if not node.is_new:
+            self.retired_names.add(node.name)
+        node.is_new = True
+
     def set_results(self, results: Sequence[Value], names: Sequence[str]) -> None:
         self.set_inputs(self.sink, results)
         self.result_names = list(names)

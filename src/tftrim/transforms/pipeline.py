@@ -17,10 +17,12 @@ from tftrim.transforms.control_flow import (
 )
 from tftrim.transforms.lower import (
     compilation,
+    constant_weights,
     entries,
     failing_nodes,
     older_spellings,
     one_network,
+    padding,
     retarget,
     shields,
     size_checks,
@@ -112,6 +114,8 @@ BUILT_IN = Pipeline.of(
         # Lowerings for speed.
         "masked-tokens": [packing],  # it simplifies the graph again, which would undo the others
         "recurrent-layers": [block_lstm, projections, turns],
+        "padding": [padding],
+        "constant-weights": [constant_weights],
         "unfused-layers": [unfused_layers],
         "storage": [storage, widening],
         # Lowerings for what the runtime lacks.

@@ -5,7 +5,7 @@ import pytest
 
 from support import oracle, served
 from support.graphs import function, graph
-from support.rewrites import op_types, optimized
+from support.rewrites import check_answers, op_types, optimized
 from support.variables import with_variables
 from tftrim.rewrite import Math
 from tftrim.targets.grappler import KEEP
@@ -55,6 +55,11 @@ CASES = [
         "a bias after a product of no terms",
         "h = GatherV2(x, Reshape(Where(Less(Sum(x, 1), -99.0)), [-1]), 0)\n"
         "y = BiasAdd(Reshape(MatMul(h, h, transpose_a=True), [2, 4, 8]), b)",
+    ),
+    case(
+        "a size that is solved for an empty batch",
+        "h = GatherV2(Sum(x, 1), Reshape(Where(Less(Sum(x, 1), -99.0)), [-1]), 0); n = Size(h)\n"
+        "y = Sin(Reshape(Reshape(h, Pack(n, Size(Where(x)))), Pack(n, -1, 2)))",
     ),
     case("factors that overflow together", "y = Abs(Mul(Mul(x, 3e30), 3e30))", ROWS * 1e-30),
     case("a scale after filters", f"y = Abs(Mul({convolution()}, 0.3))", math="exact"),
@@ -150,3 +155,8 @@ def test_a_harmless_rewrite_is_left_to_the_runtime(text, math, has_variables):
     original = graph(INPUTS, text, **ARRAYS)
     result, _ = optimized(with_variables(original) if has_variables else original, ["x"], ["y"], Math.named(math))
     assert not any(KEEP in node.attr for node in result.node)
+
+
+@pytest.mark.parametrize("gate", ["Sigmoid(x)", "Tanh(Softplus(x))"])
+def test_a_gate_that_is_an_output_is_not_fused_away(gate):
+    check_answers(INPUTS, f"g = {gate}; y = Identity(g); y2 = Sin(Cos(Mul(x, g)))")

@@ -8,7 +8,7 @@ import numpy as np
 
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
-from tftrim.ir.node import CALL_OPS, SWITCH_OPS
+from tftrim.ir.node import CALL_OPS, CONTROL_FLOW_OPS, SWITCH_OPS
 from tftrim.targets.grappler import Sight
 from tftrim.targets.hazards.hazard import Cover, Finder, Harm, Hazard, is_rounded, with_constant
 
@@ -120,6 +120,19 @@ def repeated_operands(node: Node, sight: Sight) -> Iterator[Hazard]:
             yield Hazard(Harm.FAULT, node, value, Cover.IDENTITY)
 
 
+def merged_reshapes(node: Node, sight: Sight) -> Iterator[Hazard]:
+    """Reshape(f(Reshape(x))) -> Reshape(f(x)). Beside a size of 0, a -1 is then solved from other sizes."""
+    value, sizes = node.inputs[0], () if sight.is_sure else node.inputs[1].elements
+    if sizes is not None and ({-1, None}.isdisjoint(sizes) or all(isinstance(size, int) and size for size in sizes)):
+        return
+    while (inner := sight.absorbed(value, sight.source(value).node.op)) and len(inner.inputs) == 1:
+        if inner.op in CONTROL_FLOW_OPS:
+            return
+        value = inner.inputs[0]
+    if inner and inner.op == "Reshape":
+        yield Hazard(Harm.FAULT, node, inner.output)
+
+
 def constant_arguments(node: Node, sight: Sight) -> Iterator[Hazard]:
     """A function is copied for its constant arguments, and any of these rewrites may follow inside."""
     for value in node.inputs:
@@ -157,5 +170,6 @@ FINDERS: dict[Finder, tuple[str, ...]] = {
     pairs: tuple(_PAIRS),
     extrema_of_functions: ("Max", "Min", "ArgMax", "ArgMin", "MaxPool", "MaxPoolV2", "MaxPool3D", *_SEGMENT_EXTREMA),
     repeated_operands: (*_ADDS, "AddN", "Pack"),
+    merged_reshapes: ("Reshape",),
     constant_arguments: tuple(CALL_OPS),
 }

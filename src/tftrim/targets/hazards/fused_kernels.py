@@ -13,6 +13,7 @@ import numpy as np
 from tftrim.core.dims import Shape
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
+from tftrim.ir.node import SINK
 from tftrim.targets.fusions import ACTIVATIONS, BATCH_NORM_OPS, DENSE_ACTIVATIONS, LAYER_OPS
 from tftrim.targets.grappler import Sight
 from tftrim.targets.hazards.hazard import Cover, Finder, Harm, Hazard, is_rounded, with_constant
@@ -150,6 +151,17 @@ def near_activations(node: Node, sight: Sight) -> Iterator[Hazard]:
             yield Hazard(Harm.KERNEL if distance < 1e-6 else Harm.RISK, node, pair[1])
 
 
+def gated_activations(node: Node, sight: Sight) -> Iterator[Hazard]:
+    """x * Sigmoid(x) and x * Tanh(Softplus(x)) -> one kernel. The inner nodes go, even if they are fetched."""
+    for x, gate in (node.inputs, node.inputs[::-1]):
+        last = sight.producer(gate, "Sigmoid", "Tanh")
+        first = last and (last if last.op == "Sigmoid" else sight.producer(last.inputs[0], "Softplus"))
+        if first and last and sight.source(first.inputs[0]).node is sight.source(x).node:
+            is_fetched = any(user.op == SINK for each in (first, last) for user in each.output.consumers)
+            if is_fetched or sight.source(first.inputs[0]) is not sight.source(x):
+                yield Hazard(Harm.FAULT, node, gate, Cover.IDENTITY)
+
+
 def attention_scores(node: Node, sight: Sight) -> Iterator[Hazard]:
     """A BatchMatMulV2, a scale and a mask -> one kernel, which is given the first output of each operand's node."""
     for scores, mask in (node.inputs, node.inputs[::-1]):
@@ -171,5 +183,6 @@ FINDERS: dict[Finder, tuple[str, ...]] = {
     normalizations: ("Rsqrt", "Sqrt"),
     leaky_relus: ("Maximum",),
     near_activations: ("Mul", *_ADDS, "RealDiv", "Pow"),
+    gated_activations: ("Mul",),
     attention_scores: _ADDS,
 }

@@ -26,10 +26,14 @@ from tftrim.views.stored_weights import Weight, final_weights, weight_of
 MIN_VARIABLE_BYTES = 256 << 10
 """A smaller weight stays a Const. The measurements behind this are in docs/benchmarks.md."""
 MAX_CONST_BYTES = 256 << 20
-"""If the smaller weights together exceed this, the largest of them become variables too."""
+"""If the weights that are better as constants together exceed this, the largest of them become variables too."""
 
 Supply = Callable[[Weight], Value]
 """Gives a weight's value in one graph, outside all of its frames."""
+
+
+class KeptConstants(set[Node]):
+    """The large weights that are faster as constants. They are the last to become variables."""
 
 
 def has_checkpoint(target: Target) -> bool:
@@ -41,7 +45,7 @@ def store_large_constants(scope: Scope) -> None:
     """In a SavedModel, a large constant -> a variable. One that is stored in fewer bits is widened once, at load."""
     graphs = scope.library.writable_graphs(scope.graph)
     weights = [weight for graph in graphs for weight in final_weights(graph) if _can_be_variable(scope, weight)]
-    store_in_variables(scope, _largest(weights))
+    store_in_variables(scope, _largest(weights, scope.job.memo(KeptConstants)))
 
 
 def store_in_variables(scope: Scope, nodes: Collection[Node]) -> None:
@@ -51,10 +55,13 @@ def store_in_variables(scope: Scope, nodes: Collection[Node]) -> None:
         prune_functions(scope.job.module)
 
 
-def _largest(weights: list[Weight]) -> list[Node]:
+def _largest(weights: list[Weight], kept: KeptConstants) -> list[Node]:
+    def is_better_constant(weight: Weight) -> bool:
+        return weight.nbytes < MIN_VARIABLE_BYTES or weight.node in kept
+
     remaining, chosen = sum(weight.nbytes for weight in weights), []
-    for weight in sorted(weights, key=lambda each: -each.nbytes):
-        if weight.nbytes < MIN_VARIABLE_BYTES and remaining <= MAX_CONST_BYTES:
+    for weight in sorted(weights, key=lambda each: (is_better_constant(each), -each.nbytes)):
+        if is_better_constant(weight) and remaining <= MAX_CONST_BYTES:
             break
         remaining -= weight.nbytes
         chosen.append(weight.node)

@@ -1,0 +1,37 @@
+"""Choose the large weights that stay constants in a SavedModel, although a variable loads sooner.
+
+oneDNN lays constant weights out for its kernel once, and variable ones on every request.
+"""
+
+from __future__ import annotations
+
+from tftrim.rewrite import Scope, Stage, graph_pass
+from tftrim.targets import Target
+from tftrim.targets.cpu import may_run_on_cpu
+from tftrim.transforms.lower.variables import MIN_VARIABLE_BYTES, KeptConstants, has_checkpoint
+
+_CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
+
+
+def _has_choice(target: Target) -> bool:
+    return has_checkpoint(target) and may_run_on_cpu(target)
+
+
+@graph_pass(Stage.LOWER, ops=_CONVOLUTIONS, when=_has_choice, choice=True)
+def keep_filters_constant(scope: Scope) -> None:
+    """Leave the filters of a convolution in the graph. With oneDNN, one in a variable is up to 200 times slower."""
+    _keep_weights(scope, _CONVOLUTIONS)
+
+
+@graph_pass(Stage.LOWER, ops=("MatMul",), when=_has_choice, choice=True, by_default=False)
+def keep_matrices_constant(scope: Scope) -> None:
+    """Leave a dense layer's weights in the graph. With oneDNN that suits large requests, and can slow small ones."""
+    _keep_weights(scope, ("MatMul",))
+
+
+def _keep_weights(scope: Scope, ops: tuple[str, ...]) -> None:
+    kept = scope.job.memo(KeptConstants)
+    for const in [node.inputs[1].node for node in scope.sweep.order if node.op in ops and len(node.inputs) == 2]:
+        is_large = const.tensor is not None and const.tensor.nbytes >= MIN_VARIABLE_BYTES
+        if is_large and const not in kept and scope.record(const, const):
+            kept.add(const)
