@@ -1,4 +1,4 @@
-"""The edits that fit a model to its runtime: `--precision`, `--dtype` and `--batch`."""
+"""The edits that fit a model to its runtime: `--channels-last`, `--precision`, `--dtype` and `--batch`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from tftrim.core.dims import Shape
 from tftrim.core.errors import InputError, listed, nearest
 from tftrim.core.tensors import DType, dtypes
 from tftrim.edit.batch.freeing import free_batch
+from tftrim.edit.channels.converting import put_channels_last
 from tftrim.edit.cutting import cut_at_inputs
 from tftrim.edit.interface import fed_values
 from tftrim.edit.opening import Opened
@@ -37,6 +38,8 @@ def fit(job: Job, request: Request, notes: list[str]) -> None:
         for value in find_inputs(module, name)
     }
     must_free = request.batch is not None and (batch is None or _fixes_other_size(module, batch))
+    if request.channels_last:
+        notes += put_channels_last(job)
     if request.precision:
         notes += widen_halves(Opened(job, folds=False))  # a folded cast would round the weights for good
     if types or must_free:

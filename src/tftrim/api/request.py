@@ -38,6 +38,7 @@ class Request:
     keep: Names = ()
     rename: Mapping[str, str] | None = None
     batch: int | str | None = None
+    channels_last: bool = False
     precision: Literal["float32"] | None = None
     dtypes: Mapping[str, Any] | None = None
 
@@ -90,7 +91,7 @@ class Request:
 
     @property
     def is_fitting(self) -> bool:
-        return self.batch is not None or self.precision is not None or bool(self.dtypes)
+        return self.batch is not None or self.precision is not None or bool(self.dtypes) or self.channels_last
 
     def settings(self, notes: list[str]) -> Settings:
         math = Math.named(self.math)

@@ -35,11 +35,26 @@ def flattened(bench: Bench, subject: Subject) -> Subject:
     """With its calls inlined, so that the tensors within them can be fetched."""
     if not any(module.library.callee(node) for module in subject.package.modules for node in module.graph.nodes):
         return subject
-    package = copy_package(subject.package)
+    return _write(bench, _inlined(subject.package), None)
+
+
+def runnable_on_cpus(bench: Bench, subject: Subject, notes: list[str]) -> Subject:
+    """The same model, with each NCHW op spelled as NHWC between two Transposes."""
+    from tftrim.edit.channels.wrapping import wrap_ops
+
+    package = _inlined(subject.package)
+    if not [node for module in package.modules for node in wrap_ops(module)]:
+        return subject
+    notes.append("a CPU refuses NCHW ops, so --verify ran each of the original's as NHWC between two Transposes")
+    return _write(bench, package, None)
+
+
+def _inlined(package: Package) -> Package:
+    package = copy_package(package)
     package.drop_objects()
     for module in package.modules:
         optimize_module(Job(module, Settings(Pipeline.of({"inline": [inline]})), Journal()))
-    return _write(bench, package, None)
+    return package
 
 
 def narrowing(

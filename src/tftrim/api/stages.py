@@ -88,9 +88,9 @@ def choose_objects(package: Package, request: Request) -> None:
         return
     from tftrim.formats.saved_model.objects import keep_objects
 
-    for flag in ("shapes", "values", "keep", "rename", "batch", "precision", "dtypes"):
+    for flag in ("shapes", "values", "keep", "rename", "batch", "precision", "dtypes", "channels_last"):
         if getattr(request, flag):
-            spelt = "set" if flag == "values" else flag.removesuffix("s")
+            spelt = "set" if flag == "values" else flag.removesuffix("s").replace("_", "-")
             raise InputError(f"--keep-objects leaves the top-level graph as it is; drop --{spelt}")
     if request.weights:
         raise InputError("--keep-objects keeps the weights as variables, which --weights cannot shrink; drop one")

@@ -12,7 +12,7 @@ from tftrim import formats
 from tftrim.api.arguments import Shapes
 from tftrim.api.model import Names, Source, copy_package, ends_of, given_keys, open_package
 from tftrim.api.request import FilePath, Request
-from tftrim.api.running import flattened, narrowing, subject_of
+from tftrim.api.running import flattened, narrowing, runnable_on_cpus, subject_of
 from tftrim.core.errors import InputError, ModelError, Problem, TftrimError
 from tftrim.edit.renaming import with_former_keys
 from tftrim.formats import Package
@@ -120,6 +120,8 @@ def verify_optimized(
         verifier = Verifier(bench, checks_of(request))
         with journal.phase("verification"):
             before = subject_of(bench, source, original)
+            if request.channels_last:
+                before = runnable_on_cpus(bench, before, optimized.notes)
             after = write_comparable(bench, variant, kind, original, request)
             result = verifier.verify(before, after, partial(narrowing, shapes=request.shapes, values=request.values))
         if result.verdict == "different" and request.is_lossy:

@@ -62,6 +62,7 @@ _MAX_WARNINGS_SHOWN = 10
 @pairs_option(
     "--dtype", "dtypes", metavar="INPUT=TYPE", help="Change an input's type, as in image=float32. Repeatable."
 )
+@click.option("--channels-last", is_flag=True, help="Turn NCHW ops into NHWC, which every CPU runs.")
 @click.option("--precision", type=click.Choice(["float32"]), help="Undo mixed precision.")
 @click.option(
     "--weights", type=click.Choice(["float16", "int8"]), help="Store large weights in fewer bits. The answers change."

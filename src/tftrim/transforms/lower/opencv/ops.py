@@ -127,7 +127,7 @@ def put_constants_last(patch: Patch, node: Node, x: Value, y: Value) -> Value | 
 @respelling(*layers.ARITHMETIC_OPS)
 def copy_single_channels(patch: Patch, node: Node, *inputs: Value) -> Value | None:
     """An operand that broadcasts along the channels -> a product of it that has as many."""
-    rank, channels = node.output.shape.rank, node.output.shape[-1]
+    rank, channels = node.output.shape.rank, node.output.shape[-1] if node.output.shape.rank else None
     narrow = [value for value in inputs if value.shape.rank == rank and value.shape[-1] == 1 and not is_constant(value)]
     if not narrow or rank not in (2, 4) or not isinstance(channels, int) or channels == 1:
         return None

@@ -1,0 +1,1 @@
+"""`--channels-last`: run a network that was made for NCHW in NHWC."""
