@@ -20,7 +20,7 @@ def image_classifier(library, name: str, side: int = 224, brightest: float = 1) 
     for norm in (each for each in network.layers if isinstance(each, library.layers.BatchNormalization)):
         norm.momentum = 0.0
     network(pictures, training=True)
-    return Servable(network, lambda image: network(image, training=False), [{"image": pictures[:n]} for n in (1, 4)])
+    return Servable(network, lambda image: network(image, training=False), [{"image": pictures[:n]} for n in (1, 2)])
 
 
 def _over_tokens(network, answer) -> Servable:

@@ -84,7 +84,7 @@ def recurrent_layer(p, x):
     details = {"cell": p.choice(*cells.GATES), "masked": p.choice("hold", "zero"), "seed": p.rng.randrange(100)}
     turns = p.choice(None, None, None, f"Minimum({name}_n, 2)")
     text, functions = cells.layer(name, x, width, mask=mask, start=start, turns=turns, **details)
-    p.lines += text.strip().splitlines()
+    p.lines += map(str.strip, text.strip().splitlines())
     p.functions += functions
     result, dims = p.choice(("all", (x.dims[0], p.size())), ("h", (p.size(),)), ("c", (p.size(),)))
     return p.emit(f"Identity({name}_{result})", x, dims=(*dims, cells.UNITS), rounds=True)
