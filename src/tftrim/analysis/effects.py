@@ -88,7 +88,9 @@ class Effects:
 def _reads_frozen_table(node: Node) -> bool:
     """A HashTable is filled once and for all, so a lookup need only come after whatever it came after."""
     return (
-        node.op == "LookupTableFindV2" and bool(node.inputs) and node.inputs[0].produced_by("HashTableV2") is not None
+        node.op in ("LookupTableFindV2", "LookupTableSizeV2")
+        and bool(node.inputs)
+        and node.inputs[0].produced_by("HashTableV2") is not None
     )
 
 

@@ -45,7 +45,7 @@ class Guards:
         self._after_effects = _after_effects(order)
         self.number(graph, order)
         for node in order:
-            self._mark(node)
+            self.mark(node)
 
     @staticmethod
     def number(graph: Graph, order: list[Node]) -> None:
@@ -132,7 +132,8 @@ class Guards:
         is_nearby = owner in self.graph and owner.frame == node.frame and owner.order <= node.order
         return is_nearby and not owner.guards & ~source.guards & ~self.optional
 
-    def _mark(self, node: Node) -> None:
+    def mark(self, node: Node) -> None:
+        """Once its predecessors are marked."""
         op = node.op
         before = node.inputs[0].node if node.inputs else node.controls[0] if node.controls else None
         node.frame = before.frame if before else ""

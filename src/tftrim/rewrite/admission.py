@@ -90,7 +90,7 @@ def _against_adding(node: Node, patch: Patch) -> Refusal | None:
         return Refusal.UNKNOWN_OP
     given = tuple([value.dtype for value in node.inputs])
     assert given == node.operator.input_types, f"{node.op} was given {given}"
-    if node.effect is not Effect.NONE:
+    if node.effect is not Effect.NONE and node not in patch.fills:
         return Refusal.EFFECT
     return None if patch.scope.job.can_run(node.operator, node.device) else Refusal.NO_KERNEL
 

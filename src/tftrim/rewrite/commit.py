@@ -55,6 +55,17 @@ class Commit:
             if frame_bit and not node.inputs:  # only an edge puts a constant inside a loop
                 self._wait_for(node, self.patch.replacements[0][0], frame_bit)
             self.guards.inherit(node)
+            if fill := self.patch.fills.get(node):
+                self._run_at_load(fill)
+
+    def _run_at_load(self, fill: Node) -> None:
+        init_op = self.scope.init_op
+        assert init_op is not None
+        for node in (*(value.node for value in fill.inputs[1:]), fill):
+            self.graph.add(node).is_new = True
+            node.effect = self.scope.effects.of(node)
+            self.guards.mark(node)
+        self.graph.add_controls(init_op, [fill])
 
     def _add(self, node: Node) -> Node:
         self.created.append(self.graph.add(node))

@@ -7,8 +7,8 @@ from typing import Any
 
 from tftrim.analysis import Guards
 from tftrim.core.ops.binding import args_by_port
-from tftrim.core.tensors import DType, as_tensor
-from tftrim.ir import Fact, Node, Value
+from tftrim.core.tensors import DType, Tensor, as_tensor
+from tftrim.ir import Fact, Node, Table, Value
 from tftrim.rewrite.scope import Scope
 from tftrim.rewrite.step import Math
 
@@ -30,6 +30,8 @@ class Patch:
         self.dissolved: list[Node] = []
         self.waived: list[Node] = []
         self.relinked: list[tuple[Node, list[Node]]] = []
+        self.fills: dict[Node, Node] = {}
+        """For each staged table, the node by which the init op is to fill it."""
         self.is_sound = True
         """False once a staged node is known to fail on its inputs."""
 
@@ -89,6 +91,18 @@ class Patch:
         node = self.node(model.op, *inputs, **kept | changes)
         node.name, node.device, node.origin = model.name, model.device, model
         return node.output
+
+    def table(self, name: str, keys: Tensor, values: Tensor) -> Value:
+        """The handle of a new table, under a name that no other has. It needs a `scope.init_op`."""
+        graph, types = self.scope.graph, {"key_dtype": keys.dtype, "value_dtype": values.dtype}
+        handle = self.op("HashTableV2", shared_name=name, **types)
+        assert handle.fact.handle is not None
+        handle.fact = handle.fact._replace(handle=handle.fact.handle._replace(table=Table(keys, values, values.bounds)))
+        columns = [graph.make_const(f"{name}/const", each, self.root.device).output for each in (keys, values)]
+        self.fills[handle.node] = graph.make(
+            f"{name}/fill", "LookupTableImportV2", [handle, *columns], self.root.device
+        )
+        return handle
 
     def replace(self, old: Node | Value, new: Value | Sequence[Value | None]) -> Patch:
         """Let the uses of a value, or of a node's outputs port by port, take the new values."""

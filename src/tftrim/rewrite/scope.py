@@ -12,6 +12,7 @@ from tftrim.analysis.inference import Sweep
 from tftrim.analysis.ties import Ties
 from tftrim.ir import Effect, Fact, Graph, Node, Value, topological_order
 from tftrim.ir.lookup import split_name
+from tftrim.ir.module import LOADING
 from tftrim.ir.node import SWITCH_OPS
 from tftrim.rewrite.job import Job, Memo
 
@@ -79,6 +80,13 @@ class Scope:
         identity.output.fact = source.fact
         Guards.inherit(identity)
         return identity
+
+    @property
+    def init_op(self) -> Node | None:
+        """A NoOp of this graph that loading runs."""
+        loading = self.job.module.signatures.get(LOADING) if self.graph is self.job.module.graph else None
+        targets = loading.targets if loading else ()
+        return next((node for node in self.graph.sink.controls if node.op == "NoOp" and node.name in targets), None)
 
     @cached_property
     def shared_buffers(self) -> set[Value]:

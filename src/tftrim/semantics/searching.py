@@ -27,6 +27,8 @@ def _small_constant(op: OpView) -> Array | None:
 
 @shape_fn("Where")
 def where_shape(op: OpView, condition: Shape) -> Shape:
+    if condition.rank == 1 and op.bounds(0) == (1, 1):
+        return Shape.of(condition[0], 1)
     constant = _small_constant(op)
     count = op.new_size(at_most=condition.size) if constant is None else int(np.count_nonzero(constant))
     return Shape.of(count, condition.rank)

@@ -60,8 +60,10 @@ def export(op: OpView, handle: Shape) -> Sequence[Shape]:
 
 
 @shape_fn(*with_v2("LookupTableSize"), effect=Effect.READ)
-def size(op: OpView, handle: Shape) -> Shape:
-    return Shape.SCALAR
+def size(op: OpView, handle: Shape) -> Shape | Fact:
+    known = op.facts[0].handle
+    keys = known and known.table and known.table.keys
+    return Fact(Shape.SCALAR, content=(len(set(keys.array().tolist())),)) if keys else Shape.SCALAR
 
 
 @shape_fn(*with_v2("LookupTableInsert", "LookupTableImport", "InitializeTable", "InitializeTableFromTextFile"))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from tftrim.analysis import Inference
 from tftrim.analysis.input_sizes import Axis, Demand, unenforced_sizes
-from tftrim.core.dims import Shape
+from tftrim.core.dims import Dim, Shape
 from tftrim.core.tensors import as_tensor
 from tftrim.ir import Effect, Graph, Module, Node, Value, ancestors
 from tftrim.ir.lookup import canonical_name
@@ -43,9 +43,8 @@ def check_input_sizes(scope: Scope) -> None:
 def remaining_demands(module: Module, assumed: Mapping[str, Shape]) -> list[Demand]:
     """What must still be checked, after one check has been made to serve each Concat of columns."""
     demands = unenforced_sizes(module, assumed)
-    columns = {axis.value for axis, wanted in demands if (axis.number, wanted, axis.value.shape.rank) == (1, 1, 2)}
-    joins = dict.fromkeys(user for axis, _ in demands for user in axis.value.consumers if user.op == "ConcatV2")
-    stacked = [join for join in joins if _joins_columns(join, columns)]
+    widths = {axis.value.shape[axis.number] for axis, wanted in demands if wanted == 1}
+    stacked = [node for node in module.graph.nodes if node.op == "ConcatV2" and _joins_columns(node, widths)]
     for join in stacked:  # Pack wants all alike, and Squeeze wants one element; Concat takes any widths
         stack = module.graph.add(module.graph.make(f"{join.name}/stacked", "Pack", join.inputs[:-1], axis=1))
         stack.effect, stack.device = Effect.NONE, join.device
@@ -53,9 +52,13 @@ def remaining_demands(module: Module, assumed: Mapping[str, Shape]) -> list[Dema
     return unenforced_sizes(module, assumed) if stacked else demands
 
 
-def _joins_columns(join: Node, columns: set[Value]) -> bool:
+def _joins_columns(join: Node, widths: set[Dim | None]) -> bool:
+    """`widths` are the sizes that are yet to be checked to be 1."""
     *parts, axis = join.inputs
-    return len(parts) > 2 and axis.ints in ((1,), (-1,)) and not join.is_pinned and columns.issuperset(parts)
+    if len(parts) < 3 or axis.ints not in ((1,), (-1,)) or join.is_pinned or join.operator.is_clustered:
+        return False
+    given = {part.shape[1] if part.shape.rank == 2 else None for part in parts} - {1}
+    return bool(given) and None not in given and given <= widths
 
 
 def _ensure_shape(scope: Scope, value: Value) -> bool:

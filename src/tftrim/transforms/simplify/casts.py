@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tftrim.core.dims import less
-from tftrim.core.tensors import DType, dtypes
+from tftrim.core.tensors import Bounds, DType, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
 from tftrim.rewrite.operands import RESHAPING_OPS, normal_axis
@@ -28,6 +28,18 @@ def _holds(wide: DType, narrow: DType) -> bool:
     return narrow.is_float and wide.is_float and all(a >= b for a, b in zip(_FLOAT_BITS[wide], _FLOAT_BITS[narrow]))
 
 
+def keeps_numbers(*casts: Node) -> bool:
+    """Whether a chain of Casts leaves its input's integers as they are, as far as their range tells."""
+    known = casts[0].inputs[0].bounds
+    return known is not None and all(_whole_numbers(cast.output.dtype).covers(known) for cast in casts)
+
+
+def _whole_numbers(dtype: DType | None) -> Bounds:
+    if dtype in _FLOAT_BITS:
+        return Bounds(-(1 << _FLOAT_BITS[dtype][0]), 1 << _FLOAT_BITS[dtype][0])
+    return (dtype and dtype.bounds) or Bounds(0, -1)
+
+
 @rule("Cast", "Bitcast", math=Math.EXACT)
 def drop_idle_casts(node: Node, patch: Patch) -> Patch | None:
     """Cast or Bitcast to the type that its input has -> that input."""
@@ -38,6 +50,8 @@ def drop_idle_casts(node: Node, patch: Patch) -> Patch | None:
 def _is_skippable(cast: Node, last: Node) -> bool:
     """Whether the Cast `last` would give the same without the Cast before it."""
     source, middle, target = cast.inputs[0].dtype, cast.output.dtype, last.output.dtype
+    if source is not None and source.is_integer and cast.inputs[0].tensor is None and keeps_numbers(cast, last):
+        return True
     if source is None or middle is None or target is None or not _holds(middle, source):
         return False
     if middle.is_float and target.is_integer and not source.is_float and not _holds(target, source):

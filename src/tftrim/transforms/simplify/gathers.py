@@ -11,6 +11,7 @@ from tftrim.rewrite.operands import allows_for, small_const
 from tftrim.rewrite.pattern import ANY, op, var
 from tftrim.rewrite.results import forward, reshaped, with_input
 from tftrim.transforms.simplify.joins import gather_axis
+from tftrim.views.sparse import KEPT
 
 indices, x = var.indices, var.x
 
@@ -29,7 +30,8 @@ def _counts_up_to(indices: Value, size: object) -> bool:
         return False
     if (numbers := small_const(indices)) is not None:
         return np.array_equal(numbers.reshape(-1), np.arange(numbers.size))
-    return _COUNTER.match(indices) is not None
+    kept = KEPT.match(indices)
+    return _COUNTER.match(indices) is not None or (kept is not None and kept.mask.bounds == (1, 1))
 
 
 @rule(op(*_GATHER_OPS)(x, indices, ...), math=Math.EXACT)
