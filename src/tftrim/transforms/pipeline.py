@@ -36,6 +36,7 @@ from tftrim.transforms.lower.opencv import shapes as opencv_shapes
 from tftrim.transforms.lower.tfjs import executor as tfjs_executor
 from tftrim.transforms.lower.tfjs import lists as tfjs_lists
 from tftrim.transforms.lower.tfjs import ops as tfjs_ops
+from tftrim.transforms.lower.tfjs import segments as tfjs_segments
 from tftrim.transforms.masked_tokens import packing
 from tftrim.transforms.quantize import storage, widening
 from tftrim.transforms.recurrent import block_lstm, projections, turns
@@ -123,7 +124,7 @@ BUILT_IN = Pipeline.of(
         # Lowerings for what the runtime lacks.
         "older-spellings": [older_spellings],
         "importers": [one_network],
-        "tfjs": [tfjs_ops, tfjs_executor, tfjs_lists],
+        "tfjs": [tfjs_segments, tfjs_ops, tfjs_executor, tfjs_lists],
         "opencv": [opencv_shapes, opencv_ops, opencv_file],
         # Lowerings that keep the runtime from changing an answer. They come after all that could undo them.
         "shields": [shields, failing_nodes],

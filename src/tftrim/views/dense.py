@@ -48,7 +48,9 @@ def take_rows(patch: Patch, weights: Tensor, rows: Sequence[int]) -> Value:
     chosen = np.array(rows)
 
     def take(matrix: Array) -> Array:
-        return np.where(chosen[:, None] < 0, matrix.dtype.type(0), matrix[chosen])
+        taken: Array = matrix[chosen]
+        taken[chosen < 0] = 0
+        return taken
 
     recipe = ("rows", chosen.tobytes())
     return patch.const(ComputedTensor(weights.dtype, (len(rows), weights.shape[1]), take, (weights,), recipe))

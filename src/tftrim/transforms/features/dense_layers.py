@@ -130,7 +130,8 @@ def _sum_of_rows(patch: Patch, weights: Tensor, hots: list[tuple[Encoding, range
     if len(blocks) > 1:
         blocks[0] = patch.op("Cast", blocks[0], DstT=dtypes.int64)
     ids = side_by_side(patch, blocks)
-    known, windows, floors, table = [], [], [], []
+    known, windows, floors = [], [], []
+    table: list[int] = []
     for hot, rows in hots:
         window = Bounds(-(hot.bounds.low < 0), hot.depth - (hot.bounds.high < hot.depth))
         for column in range(width_of(hot.ids)):
@@ -170,7 +171,7 @@ def multiply_before_tiling(node: Node, patch: Patch) -> Patch | None:
     parts = parts_of(x)
     if weights is None or not parts or parts[-1].rows.stop != weights.shape[0]:
         return None
-    if not any(_tile_of(part.value) for part in parts):
+    if not any(_tile_of(part.value) for part in parts) or not _is_finite(patch, node.inputs[1]):
         return None
     blocks = _blocks(patch, parts, weights)
     groups: dict[Hashable, list[Value]] = {}
@@ -191,7 +192,7 @@ def multiply_before_tiling(node: Node, patch: Patch) -> Patch | None:
     total = patch.op("AddN", *terms) if len(terms) > 1 else terms[0]  # it demands equal shapes, as the Concat did
     if x is not node.inputs[0]:
         total = patch.op("Reshape", total, [-1, weights.shape[1]])
-    return total and patch.replace(bias or node, total)
+    return None if total is None else patch.replace(bias or node, total)
 
 
 def _blocks(patch: Patch, parts: Sequence[Part], weights: Tensor) -> dict[Value, np.ndarray]:

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tftrim.core.tensors import Array
+from tftrim.core.tensors import Array, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Patch
-from tftrim.rewrite.operands import RESHAPING_OPS, is_discrete, may_move, small_const
+from tftrim.rewrite.operands import RESHAPING_OPS, is_discrete, may_move, small_const, sole
 from tftrim.semantics import is_elementwise
 from tftrim.targets.fusions import ACTIVATIONS, DENSE_ACTIVATIONS, LAYER_OPS
+from tftrim.targets.litert import needs_tensorflow_ops
 from tftrim.transforms.features.stacking import by_column, for_each
 from tftrim.views.dense import weights_of
 from tftrim.views.features import side_by_side, width_of, with_tail
@@ -21,6 +22,7 @@ from tftrim.views.features import side_by_side, width_of, with_tail
 _MAX_BUCKETS = 1 << 31
 """TensorFlow.js holds a hash in 32 bits."""
 _MAX_FUSED_OPS = 3
+_MAX_NESTED_TESTS = 3
 
 Batches = list[list[Node]]
 
@@ -34,6 +36,19 @@ class Kind(NamedTuple):
     """Divides them where one op cannot take them all."""
     cost: int = 1
     """How many ops each of them takes to run."""
+
+
+class _Ops(set[str]):
+    """Those of the graph as a round begins."""
+
+
+def may_join(patch: Patch, value: Value) -> bool:
+    """Strings are joined only where that cannot keep the model from LiteRT."""
+    if value.dtype is not dtypes.string or patch.scope.job.target.is_tensorflow_cpu:
+        return True
+    ops = patch.scope.memo(_Ops)
+    ops.update(() if ops else (node.op for node in patch.scope.graph.nodes))
+    return needs_tensorflow_ops(ops)
 
 
 def _operands(patch: Patch, nodes: Sequence[Node], port: int) -> Value:
@@ -57,7 +72,7 @@ def _fuses(node: Node) -> bool:
     return node.op in LAYER_OPS and not _has_one_input(node)
 
 
-def _elementwise_key(patch: Patch, node: Node) -> Hashable | None:
+def _elementwise_key(patch: Patch, node: Node, depth: int = _MAX_NESTED_TESTS) -> Hashable | None:
     is_bias = node.op == "BiasAdd" and node.attr("data_format") == "NHWC"
     if not (is_bias or is_elementwise(node)) or node.op == "Select" or len(node.outputs) > 1 or _fuses(node):
         return None
@@ -66,9 +81,15 @@ def _elementwise_key(patch: Patch, node: Node) -> Hashable | None:
     varies = tuple(_row_of(value, node.output) is None for value in node.inputs)
     if not any(varies) or (is_bias and varies != (True, False)):
         return None
-    fit = all(value.shape.same_as(node.output.shape) for value, each in zip(node.inputs, varies) if each)
-    # Some ops take only a scalar where they take no full operand.
-    return (node.operator.meaning, varies) if fit and (len(varies) < 3 or node.op == "SelectV2") else None
+    if len(varies) > 2 and node.op != "SelectV2":  # others take only a scalar where they take no full operand
+        return None
+    operands = [value for value, each in zip(node.inputs, varies) if each]
+    if not all(value.shape.same_as(node.output.shape) and may_join(patch, value) for value in operands):
+        return None
+    # LiteRT cannot pack booleans, so the next step must be able to merge what computes them.
+    tests = [sole(value) for value in operands if value.dtype is dtypes.bool_]
+    keys = [_elementwise_key(patch, test, depth - 1) if test and depth else None for test in tests]
+    return None if None in keys else (node.operator.meaning, varies, *keys)
 
 
 def _merge_elementwise(patch: Patch, nodes: Sequence[Node]) -> Value:

@@ -11,10 +11,10 @@ import numpy as np
 
 from tftrim.core.tensors import Array, Bounds, Tensor, as_tensor, dtypes
 from tftrim.ir import Node, Value
-from tftrim.ir.resources import needed_resources
+from tftrim.ir.module import needed_resources
 from tftrim.rewrite import Math, Patch, rule
 from tftrim.rewrite.results import with_input
-from tftrim.transforms.features.likeness import Batches, Kind, cohort
+from tftrim.transforms.features.likeness import Batches, Kind, cohort, may_join
 from tftrim.transforms.features.stacking import by_column, rows_in_windows
 from tftrim.views.features import side_by_side
 
@@ -27,7 +27,12 @@ _FREE_SLOTS_PER_TABLE = 256
 _MAX_SMALL_KEY = 1 << 29
 
 
-def _contents(lookup: Node) -> tuple[Tensor, Tensor] | None:
+def _contents(patch: Patch, lookup: Node) -> tuple[Tensor, Tensor] | None:
+    """A lookup that waits for an effect may be a step of loading, when other tables are not filled yet."""
+    return None if lookup.guards & ~patch.scope.guards.optional else _stored(lookup)
+
+
+def _stored(lookup: Node) -> tuple[Tensor, Tensor] | None:
     handle = lookup.inputs[0].fact.handle if lookup.inputs[0].produced_by("HashTableV2") else None
     keys, values, _ = (handle and handle.table) or (None, None, None)
     return (keys, values) if keys and values and keys.size and keys.shape == values.shape else None
@@ -40,7 +45,7 @@ class _FirstTables(dict[Hashable, tuple[Value, tuple[Tensor, Tensor]]]):
 @rule("LookupTableFindV2", math=Math.EXACT)
 def share_equal_tables(node: Node, patch: Patch) -> Patch | None:
     """Lookups in tables with equal contents -> lookups in one of them."""
-    if (contents := _contents(node)) is None:
+    if (contents := _contents(patch, node)) is None:
         return None
     key = node.inputs[0].node.device, *(tensor.fingerprint for tensor in contents)
     handle, first = patch.scope.memo(_FirstTables).setdefault(key, (node.inputs[0], contents))
@@ -65,7 +70,9 @@ def _key(patch: Patch, node: Node) -> Hashable | None:
     handle, words, default = node.inputs
     if default.tensor is None or default.shape.rank != 0 or not words.shape.same_as(node.output.shape):
         return None
-    contents = _contents(node)
+    if not may_join(patch, words):
+        return None
+    contents = _contents(patch, node)
     if contents is None or contents[0].size > _MAX_KEYS or not contents[1].dtype.itemsize:
         return handle, default
     if _are_close(contents[0]):
@@ -75,7 +82,7 @@ def _key(patch: Patch, node: Node) -> Hashable | None:
 
 
 def _arrays(lookup: Node) -> tuple[Array, Array]:
-    contents = _contents(lookup)
+    contents = _stored(lookup)
     assert contents is not None
     return contents[0].array(), contents[1].array()
 
@@ -85,7 +92,7 @@ def _is_one_table(nodes: Sequence[Node]) -> bool:
 
 
 def _needs_codes(nodes: Sequence[Node]) -> bool:
-    contents = _contents(nodes[0])
+    contents = _stored(nodes[0])
     return contents is not None and not _is_one_table(nodes) and not _are_close(contents[0])
 
 

@@ -79,6 +79,8 @@ def merge_like_features(node: Node, patch: Patch) -> Patch | None:
     layers = _dense_layers(patch, whole)
     groups = _merged(patch, parts, lambda kind: kind is not ONE_HOTS or not layers)
     is_narrow = width_of(whole) <= 2 * len(parts) and whole.dtype is not dtypes.string
+    if whole.dtype in (dtypes.string, dtypes.bool_):  # not every importer can split them
+        groups = [each for each in groups if is_narrow or len(_runs(each.places)) == 1]
     if not (layers or is_narrow):
         groups = [each for each in groups if each.gain > _cost_of_splitting(each.places)]
     if not groups:
