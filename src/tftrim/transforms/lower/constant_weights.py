@@ -11,6 +11,13 @@ from tftrim.targets.cpu import may_run_on_cpu
 from tftrim.transforms.lower.variables import MIN_VARIABLE_BYTES, KeptConstants, has_checkpoint
 
 _CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
+_ROW_READERS = (
+    *("Gather", "GatherV2"),
+    *(f"SparseSegment{kind}{suffix}" for kind in ("Sum", "Mean", "SqrtN") for suffix in ("", "WithNumSegments")),
+)
+_MAX_EMBEDDING_BYTES = 2 << 20
+_MAX_EMBEDDINGS_BYTES = 16 << 20
+"""For one, and for all. Beyond these the slower loading counts for more."""
 
 
 def _has_choice(target: Target) -> bool:
@@ -27,6 +34,18 @@ def keep_filters_constant(scope: Scope) -> None:
 def keep_matrices_constant(scope: Scope) -> None:
     """Leave a dense layer's weights in the graph. With oneDNN that suits large requests, and can slow small ones."""
     _keep_weights(scope, ("MatMul",))
+
+
+@graph_pass(Stage.LOWER, ops=_ROW_READERS, when=has_checkpoint)
+def keep_embeddings_constant(scope: Scope) -> None:
+    """Leave small embeddings in the graph. Reading a variable takes as long as looking a few rows up."""
+    kept, room = scope.job.memo(KeptConstants), _MAX_EMBEDDINGS_BYTES
+    tables = dict.fromkeys(node.inputs[0].node for node in scope.sweep.order if node.op in _ROW_READERS and node.inputs)
+    sizes = {const: const.tensor.nbytes for const in tables if const.tensor is not None and const not in kept}
+    for const, size in sorted(sizes.items(), key=lambda item: item[1]):
+        if MIN_VARIABLE_BYTES <= size <= min(room, _MAX_EMBEDDING_BYTES) and scope.record(const, const):
+            kept.add(const)
+            room -= size
 
 
 def _keep_weights(scope: Scope, ops: tuple[str, ...]) -> None:
