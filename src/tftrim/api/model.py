@@ -13,6 +13,7 @@ from tftrim.core.errors import InputError
 from tftrim.edit.ends import End, choose_ends
 from tftrim.edit.initializers import add_initializers
 from tftrim.edit.renaming import name_tensors
+from tftrim.edit.serving import serve_signature
 from tftrim.formats import Package
 from tftrim.formats.foreign import is_keras_file
 from tftrim.formats.holding import hold
@@ -128,6 +129,8 @@ def open_package(
     python: str | os.PathLike[str] | None = None,
     trust: bool = False,
     keep: Names = (),
+    serve: str | None = None,
+    function: str | None = None,
 ) -> Package:
     """A package with its ends bound, which the caller may change."""
     package = copy_package(source._package) if isinstance(source, Model) else read_live(source)
@@ -146,6 +149,14 @@ def open_package(
         )
     elif checkpoint or tags or signatures:
         raise InputError("a checkpoint, tags and signatures are chosen when a file is read; drop that argument")
+    if serve is not None and function is not None:
+        raise InputError("--serve and --function both choose what serving_default does; drop one")
+    if serve is not None:
+        serve_signature(package, serve)
+    if function is not None:
+        from tftrim.edit.functions import serve_function
+
+        serve_function(package, function)
     for module in package.modules:
         # The top-level graph of a model with objects holds nothing to guess from but its saver.
         if inputs is not None or outputs is not None or keep or not (module.served or package.objects != "none"):

@@ -11,6 +11,7 @@ from tftrim.api import stages
 from tftrim.api.collector import paused_collector
 from tftrim.api.lowering import lower
 from tftrim.api.model import Model, Source, copy_package, open_package
+from tftrim.api.preparing import prepare
 from tftrim.api.request import Request
 from tftrim.core.errors import InputError, Problem
 from tftrim.formats import Package
@@ -45,6 +46,8 @@ class Optimization:
                 python=request.before_python or request.python,
                 trust=request.trust,
                 keep=request.keep,
+                serve=request.serve,
+                function=request.function,
             )
         self.settings = request.settings(self.package.notes)
         self.format = (
@@ -54,15 +57,19 @@ class Optimization:
         if self.format is None and self.settings.target.runtime is Runtime.OPENCV:
             self.container = Container.GRAPH_DEF
         self._report = None if request.report is None else self._start_report(local_name(request.report))
-        self._original = copy_package(self.package) if request.runs_tensorflow else None
         if request.tune is not False:
             self._refuse_futile_tuning()
+        if request.warmup and self.format not in (None, formats.SAVED_MODEL):
+            raise InputError("only a SavedModel holds warm-up requests; end the output path with a slash")
+        with self.journal.phase("validation"):
+            self._ops_before = count_needed_ops(self.package.modules)
+        prepare(self.package, request, self.settings, self.journal)
+        self._original = copy_package(self.package) if request.runs_tensorflow else None
 
     def simplify(self) -> None:
         stages.choose_objects(self.package, self.request)
         with self.journal.phase("validation"):
             self.package.verify_weights()
-            self._ops_before = count_needed_ops(self.package.modules)
         stages.edit(self.package, self.request, self.settings, self.journal, self._warnings)
         stages.simplify(self.package, self.request, self.container, self.settings, self.journal, self._warnings)
 

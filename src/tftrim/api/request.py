@@ -31,8 +31,12 @@ class Request:
     checkpoint: FilePath | None = None
     tags: Names | None = None
     signatures: Names | None = None
+    serve: str | None = None
+    function: str | None = None
 
     # Editing.
+    inference: bool = False
+    ema: bool = False
     shapes: Shapes | None = None
     values: Mapping[str, Any] | None = None
     keep: Names = ()
@@ -74,6 +78,7 @@ class Request:
     # Writing.
     output: FilePath | None = None
     force: bool = False
+    warmup: FeedSource | Sequence[FeedSource] = ()
     report: FilePath | None = None
 
     @property

@@ -13,6 +13,7 @@ from tftrim.edit.binding import fix_inputs
 from tftrim.edit.cutting import cut_at_inputs
 from tftrim.edit.renaming import name_tensors, rename
 from tftrim.formats import Package
+from tftrim.formats.saved_model.layout import SERVE_TAG
 from tftrim.ir import Module, ancestors
 from tftrim.ir.module import needed_resources
 from tftrim.ir.naming import settle_names
@@ -43,6 +44,12 @@ def edit(package: Package, request: Request, settings: Settings, journal: Journa
         _note_defaults(module, package.notes)
         name_tensors(module, given_keys(request.inputs, request.outputs))
         rename(module, request.rename or {})
+        if request.serve is not None or request.function is not None:
+            module.tags = (SERVE_TAG,)
+    if request.warmup:
+        from tftrim.api.warmup import add_warmup
+
+        add_warmup(package, request)
     if request.checkpoint is not None and not any(module.restorers for module in package.modules):
         package.notes.append("--checkpoint has no effect, since the graph has no variables")
 
@@ -83,12 +90,13 @@ def simplify(
 
 def choose_objects(package: Package, request: Request) -> None:
     if not request.keep_objects:
-        package.require_signature("export it with one, or pass --keep-objects")
+        package.require_signature("choose a function with --function, or pass --keep-objects")
         package.drop_objects()
         return
     from tftrim.formats.saved_model.objects import keep_objects
 
-    for flag in ("shapes", "values", "keep", "rename", "batch", "precision", "dtypes", "channels_last"):
+    fitting = ("shapes", "values", "batch", "precision", "dtypes", "channels_last")
+    for flag in (*fitting, "keep", "rename", "serve", "function", "inference", "ema"):
         if getattr(request, flag):
             spelt = "set" if flag == "values" else flag.removesuffix("s").replace("_", "-")
             raise InputError(f"--keep-objects leaves the top-level graph as it is; drop --{spelt}")

@@ -44,12 +44,19 @@ _MAX_WARNINGS_SHOWN = 10
 )
 @click.option("--force", is_flag=True, help="Replace the model in the output folder.")
 @click.option("--report", metavar="FILE.html", help="Also write a page that shows what changed, and why.")
+@click.option(
+    "--warmup", metavar="FILE.npz", multiple=True, help="Write TF Serving's warm-up requests from a feed. Repeatable."
+)
 @heading("Choosing and naming the ends")
 @reading_options
+@click.option("--serve", metavar="KEY", help="Make this signature serving_default, under the tag serve.")
+@click.option("--function", metavar="PATH", help="Serve a saved tf.function, such as __call__ or encoder.embed.")
 @names_option("--keep", metavar="TENSORS", help="Inner tensors that must survive under their names.")
 @pairs_option("--rename", metavar="OLD=NEW", help="Rename a tensor, a key or a signature. Repeatable.")
 @click.option("--keep-objects", is_flag=True, help="Keep a SavedModel callable and trainable in Python; no freezing.")
 @heading("Leaving training behind")
+@click.option("--inference", is_flag=True, help="Use the moving statistics of batch norms; drop dropout and updates.")
+@click.option("--ema", is_flag=True, help="Take the checkpoint's moving averages of the weights.")
 @pairs_option(
     "--set", "values", metavar="INPUT=VALUE", help="Make an input a constant, as in is_training=false. Repeatable."
 )

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from tftrim.core.errors import InputError
+from tftrim.core.errors import InputError, listed
 from tftrim.formats.saved_model.layout import SERVE_TAG
+from tftrim.formats.saved_model.object_tree import public_functions
 from tftrim.ir import Module
 from tftrim.targets import Target
 
@@ -67,6 +68,12 @@ class Package:
     def keeps_objects(self) -> bool:
         return self.objects == "kept"
 
+    @property
+    def function_paths(self) -> list[str]:
+        """Those of the `tf.function` attributes that were saved with a trace."""
+        meta_graph = self.modules[0].meta_graph
+        return [".".join(path) for path, _ in public_functions(meta_graph.object_graph_def)] if meta_graph else []
+
     def tags_of(self, module: Module) -> tuple[str, ...]:
         """Those under which it is written. A SavedModel keeps even an empty set."""
         return module.tags if module.tags or self.is_saved_model else (SERVE_TAG,)
@@ -79,7 +86,9 @@ class Package:
 
     def require_signature(self, advice: str) -> None:
         if not all(module.served for module in self.modules):
-            raise InputError(f"the model has no signature to serve; {advice}")
+            paths = self.function_paths
+            functions = f", only the functions {listed(paths, 8)}" if paths else ""
+            raise InputError(f"the model has no signature to serve{functions}; {advice}")
 
     def verify_weights(self) -> None:
         """Raise InputError if a saved tensor that the signatures need is absent or damaged."""

@@ -21,7 +21,8 @@ _OTHER_FORMATS = {".tflite": "TFLite", ".onnx": "ONNX", ".h5": "Keras", ".keras"
 
 def own_format(package: Package) -> Format:
     """The format that holds all of the package."""
-    return GRAPH_DEF if package.is_graph_def and package.weights is None else SAVED_MODEL
+    has_variables = package.weights is not None or any(module.restorers for module in package.modules)
+    return GRAPH_DEF if package.is_graph_def and not has_variables else SAVED_MODEL
 
 
 def check_destination(package: Package, output: str | os.PathLike[str], force: bool = False) -> Format:

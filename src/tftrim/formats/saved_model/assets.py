@@ -11,7 +11,7 @@ from tftrim.core.errors import InputError, listed
 from tftrim.formats.foreign import refuse_pointer
 from tftrim.formats.opening import open_file
 from tftrim.formats.paths import confined, inside
-from tftrim.formats.saved_model.layout import ASSETS, MODEL_FILES, OBJECT_FILES, STALE_FILES, VARIABLES
+from tftrim.formats.saved_model.layout import ASSETS, HUB_FILE, MODEL_FILES, OBJECT_FILES, STALE_FILES, VARIABLES
 from tftrim.formats.saved_model.reader import asset_files
 from tftrim.ir import Module, ancestors
 from tftrim.ir.lookup import split_name
@@ -55,11 +55,12 @@ def copy_beside(model_file: Path, names: Iterable[str], folder: Path) -> None:
             pending += [(entry, target / entry.name) for entry in source.iterdir()]
 
 
-def carry_other_files(model_file: Path, folder: Path, notes: list[str]) -> None:
+def carry_other_files(model_file: Path, folder: Path, is_untagged: bool, notes: list[str]) -> None:
     """Copy what else lies in the model's folder, such as `batching_params.pbtxt`, unless it would be stale."""
+    outdated = {*STALE_FILES, *OBJECT_FILES, *(() if is_untagged else (HUB_FILE,))}
     own = {*MODEL_FILES, VARIABLES, *(entry.name for entry in folder.iterdir())}
     names = sorted(entry.name for entry in model_file.parent.iterdir() if entry.name not in own)
-    stale, copied = [name for name in names if name in (*STALE_FILES, *OBJECT_FILES)], []
+    stale, copied = [name for name in names if name in outdated], []
     for name in (name for name in names if name not in stale):
         try:
             copy_beside(model_file, [name], folder)

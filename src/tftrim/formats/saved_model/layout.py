@@ -17,6 +17,8 @@ OBJECT_FILES = (VARIABLES, "keras_metadata.pb")
 """What the object graph refers to."""
 STALE_FILES = ("fingerprint.pb", "debug", ".git")
 """These hold only for the model as it was."""
+HUB_FILE = "tfhub_module.pb"
+"""It tells Hub to load the MetaGraph without tags."""
 
 SERVE_TAG = "serve"
 DEFAULT_SIGNATURE = "serving_default"

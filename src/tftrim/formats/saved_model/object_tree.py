@@ -12,8 +12,8 @@ Path = tuple[str, ...]
 PLAIN, LIST = "_generic_user_object", "trackable_list_wrapper"
 
 
-def find_object(objects: proto.SavedObjectGraph, path: Iterable[str]) -> int | None:
-    number = 0 if objects.nodes else None
+def find_object(objects: proto.SavedObjectGraph, path: Iterable[str], start: int = 0) -> int | None:
+    number = start if objects.nodes else None
     for name in path:
         number = None if number is None else dict(_children(objects, number)).get(name)
     return number

@@ -10,7 +10,7 @@ from tftrim.core.ops.attrs import encode_shape
 from tftrim.ir import Module, Node, Signature, Value
 from tftrim.ir.lookup import canonical_name, find_value
 
-_PREDICT = "tensorflow/serving/predict"
+PREDICT = "tensorflow/serving/predict"
 
 
 def read_signature(message: proto.SignatureDef, nodes: Mapping[str, Node]) -> Signature:
@@ -68,7 +68,7 @@ def _narrow_inputs(message: proto.SignatureDef, signature: Signature, shapes: Ma
 
 
 def _describe(message: proto.SignatureDef, signature: Signature, module: Module, nodes: Mapping[str, Node]) -> None:
-    message.method_name = _PREDICT
+    message.method_name = PREDICT
     for key, name in signature.inputs.items():
         _describe_tensor(message.inputs[key], name, find_value(nodes, name))
     for key, name in signature.outputs.items():

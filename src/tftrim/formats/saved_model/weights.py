@@ -23,6 +23,8 @@ class Weights:
         self.is_own = True
         """The checkpoint, if any, is the one in the SavedModel's folder."""
         self.faults: dict[Node, str] = {}
+        self.origins: dict[Node, tuple[str, str]] = {}
+        """The key and the slice from which each Const was loaded."""
         self._advice = advice
         self._is_read_whole = is_read_whole
         self._unverified: dict[Node, str] = {}
@@ -30,6 +32,7 @@ class Weights:
     def load(self, graph: Graph, key: str, shape_and_slice: str, dtype: DType) -> Value:
         """A Const, in no graph, that holds what RestoreV2 would give; or holds nothing, if that would fail."""
         node = Node(key, graph.ops.operator("Const", Attrs({"dtype": dtype})))
+        self.origins[node] = key, shape_and_slice
         try:
             if self.checkpoint is None:
                 raise InputError(f"the model needs the saved value of {key}, but {self._advice}")

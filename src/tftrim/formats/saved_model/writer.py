@@ -42,7 +42,9 @@ def write_saved_model(package: Package, folder: Path) -> None:
     if bundle.tensors:
         write_checkpoint(folder / layout.CHECKPOINT_PREFIX, bundle.tensors)
     if package.objects in ("intact", "dropped"):
-        ways = listed([*(f"loaded.{name}" for name in attributes), "loaded.signatures[key]"])
+        ways = listed(
+            [*(f"loaded.{name}(...)".replace(".__call__", "") for name in attributes), "loaded.signatures[key]"]
+        )
         package.notes.append(
             f"in Python, call the output through {ways}: "
             "other attributes, fine-tuning and Keras loading need --keep-objects"
@@ -125,7 +127,7 @@ def _copy_files(package: Package, message: proto.SavedModel, folder: Path) -> No
     if file is not None:
         copy_beside(file, [*layout.ASSET_FOLDERS, *(layout.OBJECT_FILES if package.keeps_objects else ())], folder)
     if file is not None and package.is_folder:
-        carry_other_files(file, folder, package.notes)
+        carry_other_files(file, folder, not all(map(package.tags_of, package.modules)), package.notes)
 
 
 def _write_warmup(package: Package, message: proto.SavedModel, folder: Path) -> None:

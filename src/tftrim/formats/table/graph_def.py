@@ -73,6 +73,8 @@ def _self_contained(module: Module) -> Module:
     module = serving_copy(module)
     if reasons := list(loader_duties(module)):
         fewer = "keep fewer signatures with --signature" if len(module.served) > 1 else "choose other --outputs"
+        if any("written" in reason for reason in reasons):
+            fewer += "; --inference drops the updates of training"
         raise InputError(f"a GraphDef cannot hold this model: {listed(reasons)}; {_AS_SAVED_MODEL}, or {fewer}")
     return module
 

@@ -10,7 +10,7 @@ from tftrim.formats.protobufs import read_protobuf
 from tftrim.formats.saved_model import layout
 from tftrim.targets import Container
 
-_OTHER_PARTS = ("fingerprint.pb", "debug", "tfhub_module.pb")
+_OTHER_PARTS = ("fingerprint.pb", "debug", layout.HUB_FILE)
 
 
 def _sniff(path: str) -> bool:

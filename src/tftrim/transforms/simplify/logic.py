@@ -10,11 +10,13 @@ from tftrim.rewrite import Math, Patch, rule
 from tftrim.rewrite.operands import COMMON_NUMBERS, allows_for, filling, keeps_shape
 from tftrim.rewrite.pattern import op, scalar, var
 from tftrim.rewrite.results import forward, with_input
+from tftrim.views.dropout import UNIFORM_OPS
 
 a, b, p = var.a, var.b, var.p
 
 _SELECT_OPS = ("Select", "SelectV2")
 _FLAG = op.Cast(p.typed([dtypes.bool_])).typed(COMMON_NUMBERS) | p.typed([dtypes.bool_])
+_DRAW = op(*(each for each in UNIFORM_OPS if not each.startswith("Stateful")))(...).named("draw")
 _OPPOSITES = {
     "Equal": "NotEqual",
     "NotEqual": "Equal",
@@ -88,3 +90,16 @@ def drop_nested_selects(node: Node, patch: Patch) -> Patch | None:
 def cast_instead_of_selecting(patch: Patch, node: Node, p: Value) -> Value:
     """Select(p, 1, 0) -> Cast(p). Floats need safe math."""
     return patch.op("Cast", p, DstT=node.output.dtype)
+
+
+@rule(op("GreaterEqual", "Less", "LessEqual")(_DRAW, scalar.limit), math=Math.EXACT)
+def decide_certain_masks(patch: Patch, node: Node, draw: Node, limit: float) -> Value | None:
+    """uniform >= 0 and uniform < 1 -> true, so that dropout of rate 0 goes with its random op."""
+    is_certain = limit <= 0 if node.op == "GreaterEqual" else limit >= 1
+    return patch.op("Fill", draw.inputs[0], patch.const(True)) if is_certain else None
+
+
+@rule(op.Floor(_DRAW + 1), math=Math.EXACT)
+def decide_floored_masks(patch: Patch, node: Node, draw: Node) -> Value | None:
+    """Floor(1 + uniform) -> 1, for the older spelling of dropout. The draw has too few bits to round up to 2."""
+    return patch.op("Fill", draw.inputs[0], patch.const(1, node.output.dtype))

@@ -85,7 +85,7 @@ class _Freezer:
             elif user.op in PROBE_OPS:
                 _answer_probe(graph, user)
             else:
-                _read_value(graph, user, has_frames)
+                read_value(graph, user, has_frames)
 
     def _retype_caller(self, graph: Graph, node: Node, carriers: Mapping[Value, DType]) -> None:
         inputs = node.inputs[first_argument(node) :]
@@ -143,7 +143,8 @@ def _answer_probe(graph: Graph, node: Node) -> None:
         graph.recast(node, "NoOp")
 
 
-def _read_value(graph: Graph, node: Node, has_frames: bool) -> None:
+def read_value(graph: Graph, node: Node, has_frames: bool) -> None:
+    """Let an op that reads a variable read the value that it is now given."""
     if node.op == "ResourceGather":
         batch_dims = node.attr("batch_dims")
         axis = graph.add(graph.make_const(f"{node.name}/axis", as_tensor(batch_dims), node.device))

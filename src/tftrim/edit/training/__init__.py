@@ -1,0 +1,1 @@
+"""Leave training behind."""
