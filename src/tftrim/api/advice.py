@@ -13,13 +13,13 @@ from tftrim.api.collector import paused_collector
 from tftrim.api.lowering import lower
 from tftrim.api.model import copy_package
 from tftrim.api.request import Request
+from tftrim.api.tuning import open_choices
 from tftrim.core.errors import TftrimError, listed
 from tftrim.formats import Package
 from tftrim.report.profile import Advice, CallProfile
 from tftrim.report.summary import count_needed_ops
 from tftrim.rewrite import Journal
 from tftrim.targets import Runtime, Target
-from tftrim.transforms.pipeline import all_steps
 
 _MIN_SHARE = 0.03
 _CHECK_OPS = ("Assert", "CheckNumerics", "CheckNumericsV2", "Print", "PrintV2", "StringFormat")
@@ -55,12 +55,13 @@ class _Advisor:
         target = Target.parse(request.target, [])
         for runtime, condition in self._narrower_runtimes(target, has_onednn):
             words = ",".join([runtime.value, *([target.release.name] if target.release else [])])
-            request = dataclasses.replace(request, target=words)
-            if more := [step for step in self._outcome(request)[1] if step not in steps]:
+            narrower = dataclasses.replace(request, target=words)
+            if more := [step for step in self._outcome(narrower)[1] if step not in steps]:
                 yield Advice(f"--target {words}", f"would also apply {listed(more)}, {condition}")
                 steps += more
+            request = narrower if more or runtime is Runtime.CPU else request
         if choices := self._choices(request, steps):
-            yield Advice("--tune", f"would try {listed(choices)} on this machine")
+            yield Advice(f"--target {request.target} --tune", f"would race {listed(choices)} on this machine")
         if saved := self._saved_by(dataclasses.replace(self._request, math="fast")):
             yield Advice("--math fast", f"would save {saved:,} more ops, if all values are finite")
         yield from self._by_fixing_shapes()
@@ -81,7 +82,7 @@ class _Advisor:
         return count_needed_ops(package.modules).total(), steps
 
     def _choices(self, request: Request, applied: Sequence[str]) -> list[str]:
-        choices = [step.name for step in all_steps() if step.is_choice]
+        choices = [choice.name for choice in open_choices(request, self._container)]
         every = dataclasses.replace(request, enable=choices)
         return [name for name in dict.fromkeys([*applied, *self._outcome(every)[1]]) if name in choices]
 

@@ -86,11 +86,18 @@ class Runner:
             function(*arrays)
         return (clock() - start) / times
 
-    def trace(self, session: int, feed: dict[str, str], fetches: list[str], targets: list[str], nodes: bool) -> Any:
-        """Gives the nodes that TensorFlow made of the graph, if asked, and an event for each time that one ran."""
+    def trace(
+        self, session: int, feed: dict[str, str], fetches: list[str], targets: list[str], nodes: bool, runs: int
+    ) -> Any:
+        """Gives the nodes that TensorFlow made of the graph, if asked, and an event for each time that one ran.
+
+        Only the last of the `runs` counts. Those before it fill the caches.
+        """
         options = self._config.RunOptions(trace_level="SOFTWARE_TRACE", output_partition_graphs=nodes)
-        record = self._config.RunMetadata()
-        self._sessions[session].run([fetches, targets], self._decoded(feed), options, record)
+        arrays = self._decoded(feed)
+        for _ in range(runs):
+            record = self._config.RunMetadata()
+            self._sessions[session].run([fetches, targets], arrays, options, record)
         definitions = [_text(node) for graph in record.partition_graphs for node in graph.node if node.op != "Const"]
         return definitions, [_event(stats) for device in record.step_stats.dev_stats for stats in device.node_stats]
 

@@ -71,8 +71,8 @@ class Session:
         call, seconds = self._ask("prepare", **_arguments(query))
         return Stopwatch(seconds, lambda times: float(self._ask("repeat", call=call, times=times)))
 
-    def trace(self, query: Query, *, with_nodes: bool = False) -> tuple[list[str], list[list[Any]]]:
-        definitions, events = self._ask("trace", nodes=with_nodes, **_arguments(query))
+    def trace(self, query: Query, runs: int, *, with_nodes: bool = False) -> tuple[list[str], list[list[Any]]]:
+        definitions, events = self._ask("trace", nodes=with_nodes, runs=runs, **_arguments(query))
         return definitions, events
 
     def _ask(self, method: str, **arguments: Any) -> Any:

@@ -22,6 +22,7 @@ from tftrim.runtime.session import Query, Session
 
 _MIN_RUNS, _MAX_RUNS = 3, 15
 _MAX_SECONDS = 1.0
+_MAX_SECONDS_IN_CACHE = 0.05
 _MAX_EVENTS = 200_000
 _LABEL = re.compile(r".*? = (\S+?)\((.*)\)$", re.DOTALL)
 _KERNEL = re.compile(r"_(?:Mkl)?(?:Native)?(?:PadWith)?((?:Fused)?(\w+))")
@@ -61,11 +62,12 @@ class _Event(NamedTuple):
 
 def trace(session: Session, query: Query, seconds: float) -> list[NodeTime]:
     """Tracing slows small ops down, so it only tells how the nodes share the `seconds` of an untraced call."""
-    definitions, rows = session.trace(query, with_nodes=True)
+    runs = 2 if seconds < _MAX_SECONDS_IN_CACHE else 1
+    definitions, rows = session.trace(query, 1, with_nodes=True)
     events = [_Event.of(*row) for row in rows]
     laps = [_own_times(events)]
     count = max(_MIN_RUNS, min(_MAX_RUNS, int(_MAX_SECONDS / seconds), _MAX_EVENTS // max(len(events), 1)))
-    laps += [_own_times([_Event.of(*row) for row in session.trace(query)[1]]) for _ in range(count - 1)]
+    laps += [_own_times([_Event.of(*row) for row in session.trace(query, runs)[1]]) for _ in range(count - 1)]
     typical = {key: statistics.median_low(lap[key] for lap in laps) for key in laps[0]}
     scale = seconds / (sum(typical.values()) or 1)
     return [node._replace(seconds=typical[node.name, node.kernel] * scale) for node in _nodes(events, definitions)]
