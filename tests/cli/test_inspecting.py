@@ -157,3 +157,10 @@ def test_optimize_suggests_the_shape_that_saves_ops(inputs, total, flags, tmp_pa
 
     assert f"`{flags}` saves about {ops() - ops(*flags.split())} more ops" in optimize().stderr
     assert "saves about" not in optimize(*flags.split()).stderr
+
+
+def test_terms_for_empty_inputs_are_left_to_the_json(invoke):
+    size = "StridedSlice(Shape(x), [0], [1], [1], shrink_axis_mask=1)"
+    model = graph("x: i32[n,m]", f"y = Fill(Pack(Maximum(Sub(1, {size}), Size(x))), 0)")
+    assert "max(" in invoke("shapes", model, "--json")["tensors"]["y:0"]["shape"][0]
+    assert "[batch * seq]" in invoke("shapes", model, "--filter", "y:0")

@@ -1,4 +1,4 @@
-"""Sizes as people read them: sizes that broadcast are taken to agree, and a long expression gets a name."""
+"""Sizes as people read them: inputs are taken to agree and not to be empty, and a long expression gets a name."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import count
 
-from tftrim.core.dims import Dim, Expr, Shape, render
+from tftrim.core.dims import Dim, Expr, Shape, render, substitute
 from tftrim.core.dims.expr import Call, Kind, Polynomial, args_of
 from tftrim.core.dims.substitution import map_parts
 
@@ -20,6 +20,7 @@ class Legend:
     def __init__(self, dims: Iterable[Dim | None], open_sizes: Collection[Expr]) -> None:
         parts = with_parts(dims)
         self._broadcasts = {part for part in parts if args_of(part, Kind.BROADCAST) and part.symbols <= set(open_sizes)}
+        self._open_sizes = frozenset(open_sizes)
         taken = {part.name for part in (*parts, *open_sizes) if part.is_symbol}
         self._free_names = (name for number in count(1) if (name := f"d{number}") not in taken)
         self._names: dict[Expr, str] = {}
@@ -31,15 +32,28 @@ class Legend:
         return "unknown rank" if shape.dims is None else f"[{', '.join(map(self.size, shape.dims))}]"
 
     def size(self, dim: Dim | None) -> str:
-        return "?" if dim is None else self._shortened(self._agreeing(dim), _MAX_SIZE_LENGTH)
+        return "?" if dim is None else self._shortened(self._plain(dim), _MAX_SIZE_LENGTH)
 
     def formula(self, dim: Dim) -> str:
         """It is written out, but its parts may get names."""
-        dim = self._agreeing(dim)
+        dim = self._plain(dim)
         if isinstance(dim, Expr) and len(render(dim, self._names)) > _MAX_FORMULA_LENGTH:
             for part in _parts(dim):
                 self._shortened(part, 0)
         return render(dim, self._names)
+
+    def _plain(self, dim: Dim) -> Dim:
+        """Without the terms that matter only for an empty input."""
+        dim = self._agreeing(dim)
+        if not isinstance(dim, Expr) or not any(
+            args_of(p, Kind.MAX) or args_of(p, Kind.MIN) for p in with_parts([dim])
+        ):
+            return dim
+        sizes = dim.symbols & self._open_sizes
+        with suppress(ZeroDivisionError):
+            plain = substitute(substitute(dim, {size: size + 1 for size in sizes}), {size: size - 1 for size in sizes})
+            return plain if not isinstance(plain, Expr) or plain.size < dim.size else dim
+        return dim
 
     def _agreeing(self, dim: Dim) -> Dim:
         if not isinstance(dim, Expr) or not self._broadcasts:

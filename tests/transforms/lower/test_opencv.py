@@ -35,6 +35,15 @@ def test_random_networks(first):
     assert sum(is_taken for _, is_taken in outcomes) >= 17
 
 
+def test_a_shift_that_a_convolution_absorbs_does_not_excuse_one_on_the_input():
+    with tf.Graph().as_default() as built:
+        x = tf.compat.v1.placeholder("float32", (None, 8, 8, 3), "x") * [1, 2, 3] + [3, 1, 2]
+        tf.nn.relu(tf.nn.conv2d(x, WEIGHTS["w"], 1, "SAME") + tf.constant([1.0, 2.0, 3.0]), "y")
+    data = built.as_graph_def().SerializeToString()
+    assert opencv.agrees(data, IMAGE, answer(data))
+    assert opencv.agrees(tftrim.optimize(data, outputs="y").to_bytes(), IMAGE, answer(data))
+
+
 def test_a_dilated_convolution_stays_one_that_opencv_reads():
     with tf.Graph().as_default() as built:
         x = tf.compat.v1.placeholder("float32", (None, 8, 8, 3), "x")
@@ -61,6 +70,14 @@ def test_a_rule_that_knows_nothing_of_opencv_cannot_spoil_a_network(stage, targe
     run.simplify()
     run.finish()
     assert run.journal.counts["transpose-twice"] == fires
+
+
+def test_scalars_are_refused_by_name():
+    data = network(f"y = Mul({convolution()}, Cast(Maximum(AddV2(Size(x), 1), 2), DstT=f32))")
+    with pytest.raises(tftrim.ModelError, match="arithmetic on sizes; fix the sizes with --shape"):
+        tftrim.optimize(data, outputs="y", target="opencv")
+    result = tftrim.optimize(data, outputs="y", target="opencv", shapes={"x": "2,8,8,3"})
+    assert opencv.agrees(result.to_bytes(), IMAGE, answer(data))
 
 
 def test_what_opencv_lacks_is_named_and_nothing_is_written(tmp_path):

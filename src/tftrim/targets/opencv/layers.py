@@ -40,6 +40,8 @@ _DATA_PORTS = {
     "Conv2DBackpropInput": slice(2, 3),
 }
 
+LONE_SHIFT = "of a vector, for a batch above 1, that does not follow a layer"
+
 LIMITS = Limits()
 AVOIDABLE_LIMITS = Limits()
 """Lowering always finds another spelling for these, so a rewrite may bring them in."""
@@ -149,12 +151,19 @@ def _broadcasts_otherwise(node: Node, *inputs: Value) -> bool:
     return not all(map(fits, inputs))
 
 
-@AVOIDABLE_LIMITS.add("of a vector, for a batch above 1, that does not follow a layer", *ADD_OPS, "Sub")
+@AVOIDABLE_LIMITS.add(LONE_SHIFT, *ADD_OPS, "Sub")
 def _shifts_along_batch(node: Node, x: Value, y: Value) -> bool:
-    if not is_vector(constant_operand(node)) or node.output.shape[0] == 1:
+    if not is_vector(constant_operand(node)) or not node.output.shape.rank or node.output.shape[0] == 1:
         return False
     before = source(y if is_constant(x) else x).node
-    return absorbed_add(before) is not node and not (before.op == "BatchToSpaceND" and len(users(before)) == 1)
+    return absorbed_add(before) is not node and not _takes_in_shifts(before)
+
+
+def _takes_in_shifts(node: Node) -> bool:
+    """A convolution absorbs the scales and shifts that follow it alone."""
+    while node.op in ARITHMETIC_OPS and len(users(node)) == 1 and constant_operand(node) is not None:
+        node = source(min(node.inputs, key=is_constant)).node
+    return node.op in ("Conv2D", "DepthwiseConv2dNative", "BatchToSpaceND") and len(users(node)) == 1
 
 
 @LIMITS.add("over axes other than one of an image's, or its height and width", *REDUCTION_OPS)

@@ -61,6 +61,8 @@ class Reading:
             is_listed_once = node.tensor.stored_bytes < node.tensor.nbytes
             is_misread = is_listed_once and any(user.op not in ("Mul", "RealDiv", "Sub") for user in users(node))
             return "Const that lists one value for many" if is_misread else None
+        if layer == "ReshapeLike":
+            return "Reshape to another tensor's shape, which it reads rightly only for some"
         if layer == "Softmax" != node.op and (node.output.shape.rank or 0) > 3:
             return "Softmax over an image's channels"
         if node not in self.idioms and (
@@ -70,7 +72,13 @@ class Reading:
         return f"{node.op} where it has lost track of the channels" if node in self._misplaced else None
 
     def obstacle_kinds(self) -> frozenset[str]:
-        return frozenset(kind_of(what) for node in self.nodes if (what := self.obstacle(node)))
+        """Other layers absorb a shift in more ways than are listed, so only one on an input is sure to be a fault."""
+        found = ((node, what) for node in self.nodes if (what := self.obstacle(node)))
+        return frozenset(
+            kind_of(what)
+            for node, what in found
+            if kind_of(what) != layers.LONE_SHIFT or any(source(value).is_fed for value in node.inputs)
+        )
 
     @cached_property
     def _misplaced(self) -> set[Node]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tftrim.core.tensors import dtypes
 from tftrim.ir import Graph, Node
 from tftrim.rewrite import Scope
 from tftrim.targets import Target
@@ -26,4 +27,9 @@ def new_obstacle(node: Node, scope: Scope) -> str | None:
     return what if what and kind_of(what) not in (scope.job.target.opencv_obstacles or ()) else None
 
 
-respelling = respellings(new_obstacle, is_for_opencv)
+def _needs_respelling(node: Node, scope: Scope) -> bool:
+    """OpenCV computes only with tensors of floats, so no other node gains by it."""
+    return node.output.dtype is dtypes.float32 and bool(node.output.shape.rank) and bool(new_obstacle(node, scope))
+
+
+respelling = respellings(_needs_respelling, is_for_opencv)

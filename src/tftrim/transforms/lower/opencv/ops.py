@@ -102,7 +102,7 @@ def _summed_into(x: Value, count: int, patch: Patch, factor: float = 1) -> Value
 @respelling(*layers.REDUCTION_OPS)
 def reduce_plainly(patch: Patch, node: Node, x: Value, axes: Value) -> Value | None:
     """A reduction of an image -> one over its height and width, or one axis; of a matrix's rows -> MatMul."""
-    reduced, width = sorted(normal_axes(axes.ints, x.shape.rank) or [0]), x.shape[-1]
+    reduced, width = sorted(normal_axes(axes.ints, x.shape.rank) or [0]), x.shape[-1:].size
     if x.shape.rank == 4 and reduced[0]:
         for group in [reduced] if reduced == [1, 2] else [[axis] for axis in reduced]:
             keeps = node.attr("keep_dims") or group != reduced
