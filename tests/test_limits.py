@@ -93,7 +93,13 @@ def countless_outputs():
     return built
 
 
+def wide_concat(count):
+    names = [f"x{index}" for index in range(count)]
+    return graph("; ".join(f"{name}: f32[n,m]" for name in names), f"y = ConcatV2({', '.join(names)}, 1)")
+
+
 MODELS = {
+    "a Concat of 3,000 open widths": (lambda: wide_concat(3000), 0),
     "calls that double at 40 levels": (lambda: calls(40, 2), 0),
     "calls 1,000 deep": (lambda: calls(1000, 1), 0),
     "branches that double at 40 levels": (doubling_branches, 0),

@@ -3,6 +3,7 @@
 import gzip
 import io
 import tarfile
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -134,3 +135,22 @@ def test_a_side_file_is_read_as_its_type_only(tmp_path, encoding):
     assert read_as(path, proto.SaverDef) == saver
     with pytest.raises(InputError, match="GraphDef"):
         read_as(path, proto.GraphDef)
+
+
+def test_long_strings_of_a_text_file_take_little_memory():
+    weights = np.random.default_rng(0).normal(size=100_000).astype("f")
+    message = graph("", "y = Neg(weights)", weights=weights)
+    message.node.add(name="é'\"#\\" * 5000)
+    text = b"# it's a comment\n" + to_text(message)
+    tracemalloc.start()
+    try:
+        read, peak = read_message(text)[0], tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert read == message
+    assert peak < 15 * len(text)
+
+
+def test_a_text_error_after_a_long_string_has_its_column():
+    with pytest.raises(InputError, match="column 10021:"):
+        read_message(b'node { name: "' + b"w" * 10_000 + b'" op: 3 }')

@@ -16,6 +16,7 @@ from tftrim.core.tensors import OpenFile
 from tftrim.formats import wire
 from tftrim.formats.foreign import refuse_foreign
 from tftrim.formats.opening import open_file
+from tftrim.formats.text_strings import split_long_strings, unsplit_column
 
 ModelMessage: TypeAlias = "proto.GraphDef | proto.MetaGraphDef | proto.SavedModel"
 AnyMessage = TypeVar("AnyMessage", bound=Message)
@@ -139,6 +140,7 @@ def _text_kind(name: str, text: str) -> ModelMessage:
 def _parse_text(name: str, text: str, message: AnyMessage) -> AnyMessage:
     from google.protobuf import text_format
 
+    text = split_long_strings(text)
     try:
         text_format.Merge(text, message, descriptor_pool=message.DESCRIPTOR.file.pool)  # type: ignore[arg-type]
     except RecursionError:
@@ -159,6 +161,7 @@ def _describe(error: Exception, text: str) -> str:
         return f": {str(error)[:_MAX_QUOTED_CHARACTERS]}"
     line, column = int(place[1]), int(place[2])
     lines = text.split("\n")
-    cause = str(error)[place.end() :].removeprefix(f"'{lines[min(line, len(lines)) - 1]}': ")
+    quoted = lines[min(line, len(lines)) - 1]
+    cause, column = str(error)[place.end() :].removeprefix(f"'{quoted}': "), unsplit_column(quoted, column)
     hint = " The file may be cut off." if not "".join(lines[line:]).strip() else ""
     return f", line {line}, column {column}: {cause[:_MAX_QUOTED_CHARACTERS]}{hint}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tftrim.analysis.flops import flops_of
 from tftrim.analysis.trace import Trace
-from tftrim.core.dims import Dim, maximum
+from tftrim.core.dims import Dim, add_up, maximum
 from tftrim.ir import Node
 from tftrim.ir.node import ENTER_OPS, PARAMETER, SWITCH_OPS, WHILE_OPS
 from tftrim.report.survey import Survey
@@ -89,4 +89,4 @@ def _may_go_either_way(switch: Node, trace: Trace) -> bool:
 
 def _total(counts: Iterable[Dim]) -> Dim:
     """Equal counts are added at once, since adding to a long expression is slow."""
-    return sum(count * times for count, times in Counter(counts).items())
+    return add_up(count * times for count, times in Counter(counts).items())

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from tftrim.core.dims import Shape, ShapeError, equal, less
+from tftrim.core.dims import Shape, ShapeError, add_up, equal, less
 from tftrim.core.tensors import Array
 from tftrim.ir import Fact
 from tftrim.semantics.axes import Axes, aligned, dropping, only, rank_of, skipping
@@ -168,7 +168,7 @@ def _part_sizes(op: OpView, x: Shape, axis: int) -> list[Element]:
     if len(listed) != op.output_count:
         raise ShapeError(f"{len(listed)} sizes are given for {op.output_count} parts")
     sizes = [size if equal(size, -1) is False else None for size in listed]
-    rest = if_known(lambda whole: whole - sum(size for size in sizes if size is not None), x[axis])
+    rest = if_known(lambda whole: whole - add_up(size for size in sizes if size is not None), x[axis])
     is_wrong = less(rest, 0) if None in sizes else equal(rest, 0) is False
     if is_wrong or list(listed).count(-1) > 1 or any(less(size, 0) for size in sizes):
         raise ShapeError(f"cannot split axis {axis} of shape {x} into sizes {Shape(listed)}")

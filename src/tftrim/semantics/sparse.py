@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tftrim.core.dims import Dim, Shape, bounds, exact_quotient, minimum, product
+from tftrim.core.dims import Dim, Shape, add_up, bounds, exact_quotient, minimum, product
 from tftrim.core.tensors import Bounds
 from tftrim.ir import Fact
 from tftrim.semantics.registry import bounds_fn, shape_fn
@@ -95,7 +95,7 @@ def concat(op: OpView, *inputs: Shape) -> Sequence[Fact]:
 
 def _total(sizes: Sequence[Dim | None]) -> Dim | None:
     known = [size for size in sizes if size is not None]
-    return sum(known) if len(known) == len(sizes) else None
+    return add_up(known) if len(known) == len(sizes) else None
 
 
 @shape_fn("SparseSlice")

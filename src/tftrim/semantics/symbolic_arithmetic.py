@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tftrim.core.dims import Dim, equal, less, less_equal, maximum, minimum, product
+from tftrim.core.dims import Dim, add_up, equal, less, less_equal, maximum, minimum, product
 from tftrim.core.tensors import Array
 from tftrim.ir import Content
 from tftrim.semantics.arithmetic import aligned_condition
@@ -57,7 +57,7 @@ def _choice(condition: Element, then: Element, otherwise: Element) -> Element:
 _ON_KNOWN: dict[str, Callable[..., Element]] = {
     "Add": operator.add,
     "AddV2": operator.add,
-    "AddN": lambda *terms: sum(terms),
+    "AddN": lambda *terms: add_up(terms),
     "Sub": operator.sub,
     "Mul": operator.mul,
     "Neg": operator.neg,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tftrim.core.dims import Dim, Shape, ShapeError, equal
+from tftrim.core.dims import Dim, Shape, ShapeError, add_up, equal
 from tftrim.core.tensors import Array, Bounds
 from tftrim.ir import Content
 from tftrim.semantics.registry import SEMANTICS, Kernel, bounds_fn, kernel, values_fn
@@ -21,7 +21,7 @@ def if_known(function: Callable[..., Any], *elements: Element) -> Any:
 
 
 def total(elements: Iterable[Element]) -> Element:
-    result: Element = if_known(lambda *known: sum(known), *elements)
+    result: Element = if_known(lambda *known: add_up(known), *elements)
     return result
 
 

@@ -1,6 +1,6 @@
 """Symbolic dimensions and shapes. Knows nothing of graphs."""
 
-from tftrim.core.dims.arithmetic import add, ceil_div, floor_divide, modulo, subtract
+from tftrim.core.dims.arithmetic import add, add_up, ceil_div, floor_divide, modulo, subtract
 from tftrim.core.dims.broadcasting import broadcast_dim, broadcast_parts
 from tftrim.core.dims.comparison import equal, less, less_equal
 from tftrim.core.dims.errors import ShapeError
@@ -19,6 +19,7 @@ __all__ = [
     "Expr",
     "Shape",
     "ShapeError",
+    "add_up",
     "bounds",
     "broadcast_dim",
     "broadcast_parts",

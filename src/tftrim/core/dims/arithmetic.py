@@ -4,6 +4,7 @@ A symbolic divisor is taken not to be 0, since the division would have failed at
 """
 
 import math
+from collections.abc import Iterable
 from functools import lru_cache
 
 from tftrim.core.dims.expr import Dim, Expr, Kind, Monomial, Terms, args_of, intern_call
@@ -26,6 +27,11 @@ from tftrim.core.dims.polynomial import (
 def add(a: Dim, b: Dim) -> Dim:
     """a + b."""
     return _cancel_remainders(add_multiple(a, b))
+
+
+def add_up(dims: Iterable[Dim]) -> Dim:
+    """The sum, without the partial sums, whose sizes would add up to the square of the count."""
+    return _cancel_remainders(from_terms(term for dim in dims for term in terms_of(dim)))
 
 
 @lru_cache(CACHE_SIZE)

@@ -45,9 +45,9 @@ def unroll_single_turns(scope: Scope) -> None:
         if _runs_once(loop) and scope.effects.of_function(test) is Effect.NONE and scope.record(loop.caller.node):
             loop.caller.become_call(body)
     for frame in find_frames(scope):
-        if _runs_once(frame) and _is_regular(frame) and frame.claim():
+        is_as_found = all(node in scope.graph for node in frame.nodes())  # not if one inside it was flattened
+        if is_as_found and _runs_once(frame) and _is_regular(frame) and frame.claim():
             _flatten(frame)
-            return  # the frames inside and around it are no longer as they were found
 
 
 def _runs_once(loop: Loop) -> bool:
