@@ -13,6 +13,7 @@ from support.saved_models import meta_graph, v1_session
 v1 = tf.compat.v1
 RNG = np.random.default_rng(0)
 W, V, FILTER = (RNG.standard_normal(shape).astype("float32") for shape in [(6, 6), (6,), (2, 2, 2, 2)])
+NORM = "Reshape(x, [4, 1, 6, 1]), [1.0], [0.0], [0.0], [1.0]"
 SAME_ROWS = np.tile(V, (4, 1))
 
 
@@ -67,6 +68,15 @@ def test_other_sizes_may_be_open():
     text = """s = Shape(x); t = StridedSlice(s, [1], [2], [1], shrink_axis_mask=1)
 y = Reshape(MatMul(Reshape(x, [-1, 6]), w), Pack(4, t, 6))"""
     assert_freed(graph("x: f32[4,t,6]", text, w=W), (5, 6), 4)
+
+
+@pytest.mark.parametrize("length", [5, "t"])
+def test_the_layer_norm_of_keras_2_is_freed(length):
+    text = """n = Prod(Slice(Shape(x), [0], [2]), 0); rows = Reshape(x, Pack(1, n, 6, 1)); none = Const(empty)
+ones = Fill(Pack(n), 1.0); zeros = Fill(Pack(n), 0.0)
+normal = FusedBatchNormV3(rows, ones, zeros, none, none, data_format='NCHW', is_training=True)
+y = Reshape(normal, Shape(x))"""
+    assert_freed(graph(f"x: f32[4,{length},6]", text, empty=V[:0]), (5, 6), 4)
 
 
 def test_a_size_that_only_a_reshape_fixes_is_freed():
@@ -131,6 +141,7 @@ def test_a_recurrent_saved_model_is_freed_in_its_signature_too(tmp_path, batch):
         (4, "bad = GatherV2(x, [1, 0, 3, 2], 0); y = Neg(bad)", "GatherV2 mixes"),
         (4, "bad = AddV2(x, Slice(w, [0, 0], [4, 6])); y = Neg(bad)", "may differ from row to row"),
         (4, "bad = Where(Less(x, 0.0)); y = Neg(bad)", "Where is not known to keep"),
+        (4, f"bad = FusedBatchNormV3({NORM}, is_training=True); y = Neg(bad)", "FusedBatchNormV3"),
         (1, "bad = AddV2(x, w); y = Neg(bad)", "AddV2 mixes"),
         (1, "bad = Squeeze(x); y = Neg(bad)", "Squeeze mixes"),
         (1, "bad = AddV2(x, RandomUniform([1, 6], dtype=f32)); y = Neg(bad)", "random numbers"),

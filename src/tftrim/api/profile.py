@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tftrim import __version__
 from tftrim.api.advice import advise
 from tftrim.api.arguments import Shapes
 from tftrim.api.model import Names, Source, open_package
@@ -80,7 +81,7 @@ def profile(
     advice = advise(packages[-1], asked, calls, has_onednn=build.has_onednn)
     result = Profile(calls, advice, build, notes)
     if report is not None:
-        page = render_profile(result, [short_name(package.path or Path("model")) for package in packages])
+        page = render_profile(result, [short_name(package.path or Path("model")) for package in packages], __version__)
         with atomic_file(Path(local_name(report))) as file:
             file.write(page.encode(errors="replace"))
     return result

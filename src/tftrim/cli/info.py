@@ -20,20 +20,29 @@ _MAX_FORMULA_LENGTH = 400
 @click.argument("model")
 @reading_options
 @shape_option
+@click.option("--report", metavar="FILE.html", help="Also write a page that draws the model.")
 @json_option
-def info(model: str, shapes: dict[str, str], as_json: bool, **reading: Any) -> None:
+def info(model: str, shapes: dict[str, str], report: str | None, as_json: bool, **reading: Any) -> None:
     """Show inputs, outputs, signatures, ops, parameters and FLOPs."""
     from tftrim.api.info import describe_package
     from tftrim.api.model import open_package
 
     with progress():
         package = open_package(model, **reading)
-        described = describe_package(package, shapes, readable=not as_json)
+        if report is None:
+            described = describe_package(package, shapes, readable=not as_json)
+        else:
+            from tftrim.api.report import draw_package
+
+            described = draw_package(report, package, shapes, readable=not as_json)
     show_notes(package.notes)
     if as_json:
         print_json(described.as_json())
     else:
         _show_model(described)
+        if report is not None:
+            show()
+            show(f"Wrote {report}")
 
 
 def _show_model(model: ModelInfo) -> None:

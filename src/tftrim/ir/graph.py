@@ -137,7 +137,7 @@ class Graph:
         for node, index in old.uses:
             node.inputs[index] = new
         new.uses.update(old.uses)
-        old.uses = {}
+        old.uses, old.replacement = {}, new
 
     def replace_control_uses(self, old: Node, new: Sequence[Node]) -> None:
         for user in list(old.control_users):

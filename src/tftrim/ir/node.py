@@ -34,7 +34,7 @@ SINK = "<sink>"
 class Value:
     """One output of a node."""
 
-    __slots__ = ("dtype", "fact", "guards", "is_fed", "is_sealed", "node", "port", "uses")
+    __slots__ = ("dtype", "fact", "guards", "is_fed", "is_sealed", "node", "port", "replacement", "uses")
 
     def __init__(self, node: Node, port: int, dtype: DType | None) -> None:
         self.node = node
@@ -48,6 +48,8 @@ class Value:
         """Its producer must stay as it is, for a reason that the graph does not show. See `Node.seal`."""
         self.fact: Fact = UNKNOWN
         self.guards = 0
+        self.replacement: Value | None = None
+        """The value to which all its uses went, for the report."""
 
     @property
     def name(self) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tftrim.analysis.effects import MAX_CALL_DEPTH
 from tftrim.core.errors import Problem
 from tftrim.ir import Graph, Library, Module, Node, ancestors
+from tftrim.ir.module import LOADING
 from tftrim.ir.node import PARAMETER, SINK
 
 if TYPE_CHECKING:
@@ -56,7 +57,10 @@ def count_needed_ops(modules: Iterable[Module]) -> Counter[str]:
     """The ops that the results need, less weights and placeholders. A function counts at each call."""
     counts: Counter[str] = Counter()
     for module in modules:
-        counts += _count(ancestors([module.graph.sink]), module.library, {}, 0)
+        sink, loading = module.graph.sink, module.signatures.get(LOADING)
+        # An init op with nothing to do is not written.
+        idle = [n for n in sink.controls if loading and n.name in loading.targets and n.op == "NoOp" and not n.controls]
+        counts += _count((node for node in ancestors([sink]) if node not in idle), module.library, {}, 0)
     return counts
 
 

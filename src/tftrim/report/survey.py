@@ -12,7 +12,7 @@ from tftrim.analysis.trace import Trace
 from tftrim.core.dims import Dim, Expr, Shape
 from tftrim.core.tensors import Bounds
 from tftrim.ir import Module, Node, Signature, Table, Value
-from tftrim.ir.lookup import find_value
+from tftrim.ir.lookup import canonical_name, find_value
 from tftrim.ir.resources import Resource
 from tftrim.validate.structure import needed_nodes
 
@@ -64,7 +64,8 @@ class Survey:
         self._resolved: dict[Shape, Shape] = {}
         nodes = module.graph.by_name()
         self.inputs = {key: find_value(nodes, name) for key, name in signature.inputs.items()}
-        self.outputs = {key: module.result(name) for key, name in signature.outputs.items()}
+        results = dict(zip(module.graph.result_names, module.graph.results))
+        self.outputs = {key: results[canonical_name(name)] for key, name in signature.outputs.items()}
         self.open_sizes: dict[Expr, tuple[str, int]] = {}
         """For each symbol of the inputs, the first input and axis that have it."""
         for key, value in self.inputs.items():

@@ -6,6 +6,7 @@ from tftrim.ir import Effect, Node, Value
 from tftrim.ir.graph import clone
 from tftrim.ir.node import MERGE_OPS
 from tftrim.rewrite.admission import Refusal, find_refusal, used_nodes
+from tftrim.rewrite.heirs import note_heirs
 from tftrim.rewrite.patch import Patch
 from tftrim.rewrite.step import Step
 
@@ -45,7 +46,11 @@ class Commit:
             self._dissolve(node)
         for node, controls in patch.relinked:
             self._set_controls(node, controls)
-        self._remove_unused()
+        removed, journal = self._remove_unused(), self.scope.job.journal
+        if journal.fates is not None and self._has_changed:
+            journal.note_made(self.scope.step, patch.root, self.created)
+            givers = {old.node: new.node for old, new in reversed(patch.replacements)}
+            note_heirs(journal, self.scope.step, givers, self.created, removed)
         return self._has_changed
 
     def _insert(self, staged: list[Node]) -> None:
@@ -73,7 +78,6 @@ class Commit:
         return node
 
     def _move_uses(self, old: Value, new: Value) -> None:
-        self.scope.job.journal.note_fate(self.scope.step, old.node, new.node)
         self._maybe_unused.append(old.node)
         is_new = new.node in self.patch.staged
         if is_new:
@@ -168,10 +172,8 @@ class Commit:
         self._maybe_unused += nodes
         return nodes
 
-    def _remove_unused(self) -> None:
-        graph, journal, pending = self.graph, self.scope.job.journal, self._maybe_unused
-        namesakes = {node.name: node for node in self.created}
-        heir = next((new.node for _, new in self.patch.replacements if new.node in self.patch.staged), None)
+    def _remove_unused(self) -> list[Node]:
+        graph, pending, removed = self.graph, self._maybe_unused, []
         while pending:
             node = pending.pop()
             if node not in graph.nodes:
@@ -183,7 +185,8 @@ class Commit:
             elif self.scope.is_removable(node):
                 pending += node.predecessors
                 graph.remove(node)
-                journal.note_fate(self.scope.step, node, namesakes.get(node.name, heir))
+                removed.append(node)
+        return removed
 
 
 def _sole_consumer(node: Node) -> list[Node]:

@@ -16,6 +16,8 @@ class Fate(NamedTuple):
 
     step: str
     successor: Node | None
+    is_part: bool = False
+    """The node went into its successor, which does more."""
 
 
 class Journal:
@@ -36,6 +38,8 @@ class Journal:
         self.fates: dict[Node, list[Fate]] | None = {} if keeps_fates else None
         self.inlined: dict[Node, Node] = {}
         """If fates are kept, the call for which each node was copied out of a function."""
+        self._roots: dict[Node, Node] = {}
+        """If fates are kept, the original node on whose behalf each new one was made."""
         self.timings: dict[str, float] = {}
         self.refusals: Counter[tuple[str, str]] = Counter()
         """By rule and reason."""
@@ -64,6 +68,9 @@ class Journal:
         self.total += 1
         self.counts[step] += 1
         self.latest = step, node.name
+        if self.fates is not None:
+            self.note_fate(step, node)
+            self.note_fate(step, self._roots.get(node, node))
 
     def say(self, note: str) -> None:
         """Tell the user, once, of a choice or a limit that they should know."""
@@ -73,9 +80,16 @@ class Journal:
         notes, self._notes = self._notes, {}
         return list(notes)
 
-    def note_fate(self, step: str, node: Node, successor: Node | None = None) -> None:
+    def note_fate(self, step: str, node: Node, successor: Node | None = None, *, is_part: bool = False) -> None:
         if self.fates is not None:
-            self.fates.setdefault(node, []).append(Fate(step, successor))
+            self.fates.setdefault(node, []).append(Fate(step, successor, is_part))
+
+    def note_made(self, step: str, root: Node, nodes: Iterable[Node]) -> None:
+        """A later change to one of these nodes counts as a change to `root` too."""
+        for node in nodes if self.fates is not None else ():
+            if node.origin is None:
+                self.note_fate(step, node)
+                self._roots[node] = self._roots.get(root, root)
 
     def note_inlined(self, call: Node, copies: Iterable[Node]) -> None:
         if self.fates is not None:

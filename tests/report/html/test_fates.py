@@ -3,12 +3,15 @@
 import json
 import re
 from pathlib import Path
+from random import Random
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from support.graphs import function, graph
 from support.oracle import tf
+from tftrim.api.report import short_name
 from tftrim.cli import tftrim
 
 SCALE = function("scale", "a: f32; k: f32", "product = Mul(a, k); r = Tanh(product)", "r")
@@ -16,7 +19,8 @@ NEGATE = function("negate", "a: f32; k: f32", "r = Neg(a)", "r")
 
 
 def signatures_in(page):
-    return json.loads(re.search(r'id="data">(.*?)</script>', page.read_text())[1])["signatures"]
+    signatures = json.loads(re.search(r'id="data">(.*?)</script>', page.read_text())[1])["signatures"]
+    return [{side: drawing["nodes"] for side, drawing in each.items()} for each in signatures]
 
 
 def fates_in(page, signature=0):
@@ -111,3 +115,67 @@ def test_a_bad_path_is_refused_before_the_work(tmp_path, monkeypatch, output, pa
     assert result.exit_code == 2
     assert message in result.stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == files
+
+
+def weights(*shapes):
+    return [np.random.default_rng(seed).standard_normal(shape).astype("float32") for seed, shape in enumerate(shapes)]
+
+
+@pytest.mark.parametrize("output", ["small.pb", "served/"])
+def test_a_convolution_and_the_weights_around_it_live_on(report, output):
+    text = """filter = Const(f); scale = Const(s); shift = Const(b)
+conv = Conv2D(x, filter, strides=[1, 1, 1, 1], padding='SAME'); y = Relu(AddV2(Mul(conv, scale), shift))"""
+    model = graph("x: f32[n,4,4,64]", text, **dict(zip("fsb", weights((3, 3, 64, 64), 64, 64))))
+    fates = fates_in(report(model, output=output))
+    assert fates["conv"][::2] == ("edited", "Conv2D")
+    for name in ("filter", "scale", "shift"):
+        assert fates[name][0] == "folded" and fates[name][2] in ("Const", "ReadVariableOp")
+
+
+def test_merged_products_lead_to_the_product_and_not_to_the_split(report):
+    layer = "{0} = MatMul(x, w{0}); {0}_heads = Reshape(BiasAdd({0}, b{0}), [-1, 4, 4])\n"
+    text = "".join(map(layer.format, "qkv"))
+    text += "scores = BatchMatMulV2(q_heads, k_heads, adj_y=True); y = BatchMatMulV2(Softmax(scores), v_heads)"
+    arrays = dict(zip(["wq", "wk", "wv", "bq", "bk", "bv"], weights(*[(16, 16)] * 3, *[16] * 3)))
+    page = report(graph("x: f32[n,16]", text, **arrays))
+    before, after = signatures_in(page)[0].values()
+    heirs = {node["name"]: node["heir"] for node in before}
+    assert heirs["q"] == heirs["k"] == heirs["v"] != heirs["scores"]
+    assert [after[heirs[name]]["op"] for name in ("q", "scores")] == ["MatMul", "BatchMatMulV2"]
+
+
+def test_equal_signatures_both_keep_their_nodes_and_may_be_renamed(report, tmp_path):
+    module = tf.Module()
+    module.w = tf.Variable([[1.0, 2.0]], name="w")
+    module.serve = tf.function(lambda x: {"y": tf.nn.relu(x @ module.w)}, [tf.TensorSpec([None, 1])], autograph=False)
+    tf.saved_model.save(module, tmp_path / "saved", dict.fromkeys(["serving_default", "serve"], module.serve))
+    page = report(tmp_path / "saved", "--rename", "serve=other", "--rename", "y=z", output="small/")
+    for index in range(2):
+        assert [fate[::2] for name, fate in fates_in(page, index).items() if name.endswith("/Relu")] == [
+            ("kept", "Relu")
+        ]
+    assert all(text in page.read_text() for text in ("Ops of all 2 signatures", "serve → other", "y → z"))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_closed_scopes_draw_no_cycle(report, seed):
+    """The fixture looks for one."""
+    random, names, model = Random(seed), ["x"], graph("x: f32[n]", "y = Neg(x)")
+    for count in range(30):
+        name = "/".join([*random.choices("abc", k=random.randrange(3)), f"n{count}"])
+        node = model.node.add(name=name, op="Atan2", input=random.choices(names[-4:], k=2))
+        node.attr["T"].type = 1
+        names.append(name)
+    assert {node["name"] for node in signatures_in(report(model))[0]["before"]} >= set(names)
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("/a/bert/saved_model", "bert/saved_model"),
+        ("/a/bert/3/saved_model.pb", "bert/3/saved_model.pb"),
+        ("/a/b.pb", "b.pb"),
+    ],
+)
+def test_the_title_tells_the_model_and_no_more_of_its_path(path, name):
+    assert short_name(Path(path)) == name

@@ -4,9 +4,11 @@ import itertools
 import shutil
 
 import pytest
+from click.testing import CliRunner
 from playwright.sync_api import expect, sync_playwright
 
 from support.graphs import graph
+from tftrim.cli import tftrim
 from tftrim.core import proto
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -131,3 +133,75 @@ def test_the_theme_follows_the_system_and_the_button(visit):
     expect(page.locator("body")).to_have_css("background-color", dark)
     page.locator("#theme").click()
     expect(page.locator("body")).to_have_css("background-color", light)
+
+
+def two_signatures(folder):
+    model = graph("x: f32[n]", "y = Relu(x); z = Exp(Identity(x))")
+    ends = {"serving_default": "y", "other": "z"}
+    signatures = {
+        key: {"inputs": {"x": {"name": "x:0"}}, "outputs": {n: {"name": f"{n}:0"}}} for key, n in ends.items()
+    }
+    meta_graph = {"meta_info_def": {"tags": ["serve"]}, "graph_def": model, "signature_def": signatures}
+    folder.mkdir()
+    (folder / "saved_model.pb").write_bytes(proto.SavedModel(meta_graphs=[meta_graph]).SerializeToString())
+    return folder
+
+
+def test_back_returns_to_the_signature_that_was_shown(visit, tmp_path):
+    page = visit(two_signatures(tmp_path / "saved"))
+    page.locator("#signature").select_option("other")
+    page.goto("about:blank")
+    for key, op in [("other", "Exp"), ("serving_default", "Relu")]:
+        page.go_back()
+        expect(page.locator("#signature")).to_have_value(key)
+        expect(page.locator("#after svg")).to_contain_text(op)
+
+
+def test_a_long_shape_is_drawn_whole(visit):
+    shape = "[batch_of_requests, attention_heads, query_positions, key_positions]"
+    page = visit(graph("x: f32[a,b,c,d]", "y = Exp(Tanh(x))"), "--shape", f"x={shape.strip('[]').replace(' ', '')}")
+    assert " ".join(page.locator("#before .label").first.locator("text").all_text_contents()) == shape
+
+
+def test_search_covers_every_column(visit):
+    page = visit(blocks(3))
+    page.keyboard.press("/")
+    page.keyboard.type("replaced b2/act")
+    expect(page.locator("#nodes tbody td:first-child")).to_have_text(["b2/copy"])
+
+
+def test_the_keyboard_reaches_everything_in_few_steps(visit):
+    page = visit(blocks(30))
+    focused, stops = page.locator(":focus"), 0
+    while not page.locator("#nodes input:focus").count():
+        page.keyboard.press("Tab")
+        stops += 1
+        assert stops < 20
+    page.locator("#before .box").first.focus()
+    for key in ("End", "ArrowUp", "Enter"):
+        page.keyboard.press(key)
+    expect(focused).to_have_attribute("aria-expanded", "true")
+    expect(focused.locator(".title")).to_be_in_viewport()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Space")
+    expect(focused.locator("title")).to_have_text("b29/act")
+    expect(page.locator("#details")).to_contain_text("b29/act")
+
+
+def test_tables_fit_a_narrow_window(visit):
+    page = visit(renamed(blocks(3), lambda name: name if name == "x" else "a_long_scope_name/" * 5 + name))
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.locator("html, .scroll").evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)")
+    assert page.locator("#nodes td").first.bounding_box()["width"] > 300
+
+
+def test_info_draws_a_model_as_it_is(visit, tmp_path):
+    path, page = tmp_path / "info.html", visit(blocks(1))
+    arguments = ["info", str(two_signatures(tmp_path / "saved")), "--report", str(path)]
+    assert CliRunner().invoke(tftrim, arguments, catch_exceptions=False).exit_code == 0
+    page.goto(path.as_uri())
+    page.locator("#signature").select_option("other")
+    page.locator("#tensors input").fill("identity")
+    page.locator("#tensors tbody button").click()
+    expect(page.locator("#model .selected .title")).to_have_text("Identity")
+    expect(page.locator("#details")).to_contain_text("float32 [batch]")

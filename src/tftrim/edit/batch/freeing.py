@@ -15,7 +15,7 @@ from tftrim.analysis import Inference
 from tftrim.analysis.input_sizes import declared_sizes
 from tftrim.core.dims import Shape
 from tftrim.core.tensors import DType, as_tensor, dtypes
-from tftrim.edit.batch.rows import ARRAY_WRITES, LIST_WRITES, SIZE_OPS, MixedRowsError, Rows, array_of, follow_rows
+from tftrim.edit.batch.rows import ARRAY_WRITES, LIST_WRITES, SIZE_OPS, MixedRowsError, Rows, array_of, follow_rows, normalizes_rows_apart
 from tftrim.edit.interface import tensor_infos
 from tftrim.edit.opening import Opened
 from tftrim.ir import Graph, Module, Node, Value, ancestors
@@ -116,6 +116,8 @@ class _Freeing:
             wanted = dict.fromkeys((0, LIST_WRITES[node.op]), own)
         elif own and (node.op in MERGE_OPS or node.op == "PlaceholderWithDefault"):
             wanted = {} if node.output.is_fed else dict.fromkeys(range(len(node.inputs)), own)
+        elif own and normalizes_rows_apart(node, own):
+            wanted = dict.fromkeys((1, 2), own._replace(axis=0))
         elif own and (axes := axes_of(node)):
             wanted = {port: own._replace(axis=axis) for port, axis in axes.sources(own.axis)}
         return ((port, rows) for port, rows in wanted.items() if rows and node.inputs[port] not in self.rows)
@@ -208,6 +210,10 @@ class _Freeing:
         if shape.rank and shape[rows.axis] == 1 and broadcasts:
             return value
         each = rows.outer * rows.inner
+        if not isinstance(each, int) and (fill := value.produced_by("Fill")) and not broadcasts:
+            sizes = fill.inputs[0]
+            size = self._size(build.element(sizes, rows.axis), rows, user, sizes.dtype)
+            return build.op("Fill", build.changed(sizes, {rows.axis: size}), fill.inputs[1])
         if not (
             shape.rank and isinstance(each, int) and shape[rows.axis] == each * rows.batch and _is_repeated(value, rows)
         ):

@@ -125,6 +125,8 @@ def _through(node: Node, port: int, rows: Rows) -> Rows:
         return _of_elements(node, rows, 1)
     if op in _LEADING and port == _LEADING[op][0] and rows.axis == 0 and (shape.rank or 0) > _LEADING[op][1]:
         return rows
+    if port == 0 and normalizes_rows_apart(node, rows):
+        return rows
     if op == "Reshape" and port == 0:
         return _reshaped(node, rows)
     if op.startswith(("SpaceToBatch", "BatchToSpace")) and port == rows.axis == 0 and node.output.shape.rank:
@@ -138,6 +140,14 @@ def _through(node: Node, port: int, rows: Rows) -> Rows:
     if axis is None or not axes.keeps_apart(axis) or not equal(shape[rows.axis], node.output.shape[axis]):
         _refuse(node)
     return rows._replace(axis=axis)
+
+
+def normalizes_rows_apart(node: Node, rows: Rows) -> bool:
+    """The layer norm of Keras 2 is a batch norm in training, whose channels are the rows."""
+    if not node.op.startswith("FusedBatchNorm") or "Grad" in node.op or not node.attr("is_training"):
+        return False
+    is_plain = node.attr("exponential_avg_factor") == 1 and not any(value.uses for value in node.outputs[1:])
+    return is_plain and rows.axis == node.attr("data_format").index("C")
 
 
 def _refuse(node: Node) -> NoReturn:

@@ -3,41 +3,56 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
 
 from tftrim.ir import Node
-from tftrim.report.html.outline import Entry
+from tftrim.report.html.outline import Entry, Outline
+from tftrim.report.html.story import PRUNE, Stories, Story
+from tftrim.report.html.wiring import complete_stories
 from tftrim.rewrite import Journal
-
-PRUNE = "prune"
-
-Outcome = Literal["kept", "edited", "inlined", "replaced", "removed"]
+from tftrim.rewrite.journal import Fate
 
 
-class Story(NamedTuple):
-    """`heir` is the index of the entry that does the node's work in the optimized graph."""
-
-    outcome: Outcome
-    steps: tuple[str, ...]
-    heir: int | None
-
-
-def tell_stories(before: Sequence[Entry], after: Sequence[Entry], journal: Journal) -> list[Story]:
-    """One for each entry of `before`."""
-    lineage = _Lineage(after, journal)
+def tell_stories(before: Outline, after: Outline, journal: Journal) -> Stories:
+    lineage = _Lineage(before, after, journal)
     calls: dict[int | None, _Call] = {None: _Call(lineage, [None])}
     stories = []
-    for entry in before:
+    for entry in before.entries:
         if entry.caller not in calls:
             assert entry.caller is not None
-            caller = before[entry.caller]
+            caller = before.entries[entry.caller]
             calls[entry.caller] = calls[caller.caller].enter(caller.node)
         story = calls[entry.caller].story(entry.node)
-        if story.outcome == "kept" and story.heir is not None and _differs(entry, after[story.heir]):
+        if story.outcome == "kept" and story.heir is not None and _differs(entry, after.entries[story.heir]):
             story = story._replace(outcome="edited")
-        stories.append(story._replace(steps=()) if story.outcome == "kept" else story)
-    return stories
+        stories.append(story)
+    complete_stories(stories, before.entries, after.entries)
+    old = {story.heir for story in stories if story.lives}
+    steps = [
+        () if index in old or entry.role == "unneeded" else _steps(lineage.fates_so_far(entry.node))
+        for index, entry in enumerate(after.entries)
+    ]
+    return Stories(stories, steps)
+
+
+def borrow_stories(
+    before: Outline, stories: Stories, after: Outline, twin: tuple[Outline, Stories, Outline]
+) -> Stories:
+    """For a signature that now runs the network of an equal one, of which the same three are given."""
+    twin_before, told, twin_after = twin
+    places = {entry.node: index for index, entry in enumerate(after.entries)}
+    lent = {entry.node: story for entry, story in zip(twin_before.entries, told.before) if entry.role != "unneeded"}
+    mine = list(stories.before)
+    for index, entry in enumerate(before.entries):
+        if entry.role != "unneeded" and mine[index].outcome == "removed" and (story := lent.get(entry.node)):
+            heir = None if story.heir is None else places.get(twin_after.entries[story.heir].node)
+            mine[index] = story._replace(heir=heir) if (heir is None) == (story.heir is None) else mine[index]
+    old = {story.heir for story in mine if story.lives}
+    return Stories(mine, [() if index in old else steps for index, steps in enumerate(stories.after)])
+
+
+def _steps(fates: Iterable[Fate]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(fate.step for fate in fates if fate.step != PRUNE))
 
 
 def _differs(old: Entry, new: Entry) -> bool:
@@ -48,13 +63,19 @@ def _differs(old: Entry, new: Entry) -> bool:
 class _Lineage:
     """Both tables are keyed by a node and a call, since a function's node fares differently at each call."""
 
-    def __init__(self, after: Sequence[Entry], journal: Journal) -> None:
+    def __init__(self, before: Outline, outline: Outline, journal: Journal) -> None:
+        after = outline.entries
         self.fates = journal.fates or {}
         self.inlined_calls = set(journal.inlined.values())
-        self.survivors = {
-            (entry.node, None if entry.caller is None else after[entry.caller].node): index
-            for index, entry in reversed(list(enumerate(after)))
-        }
+        self.arguments = outline.arguments
+        forwarded = (value for node in self.fates for value in node.outputs)
+        self._forerunners = {value.replacement.node: value.node for value in forwarded if value.replacement}
+        originals = {entry.node for entry in before.entries}
+        calls: dict[int | None, Node | None] = {None: None}
+        for index in sorted({entry.caller for entry in after if entry.caller is not None}):
+            is_new = originals.isdisjoint(_with_origins(after[index].node))  # then it holds nodes from around it
+            calls[index] = calls[after[index].caller] if is_new else after[index].node
+        self.survivors = {(entry.node, calls[entry.caller]): index for index, entry in reversed(list(enumerate(after)))}
         self.copies: defaultdict[tuple[Node, Node | None], list[Node]] = defaultdict(list)
         linked = set()
         for node in (*journal.inlined, *self.fates, *(entry.node for entry in after)):
@@ -62,6 +83,20 @@ class _Lineage:
                 linked.add(node)
                 self.copies[node.origin, journal.inlined.get(node)].append(node)
                 node = node.origin
+
+    def fates_so_far(self, node: Node) -> list[Fate]:
+        """With those of a node whose place it took."""
+        forms = _with_origins(node)
+        forms += [self._forerunners[form] for form in forms if form in self._forerunners]
+        return [fate for form in reversed(forms) for fate in self.fates.get(form, ())]
+
+
+def _with_origins(node: Node) -> list[Node]:
+    """The node and what it is a copy of, newest first."""
+    forms = [node]
+    while forms[-1].origin is not None:
+        forms.append(forms[-1].origin)
+    return forms
 
 
 class _Call:
@@ -94,15 +129,19 @@ class _Call:
         """What happened to the node itself, and the successor with which the story goes on."""
         lineage, forms = self._lineage, self._forms(node)
         fates = [fate for form in forms for fate in lineage.fates.get(form, ())]
-        steps = tuple(dict.fromkeys(fate.step for fate in fates if fate.step != PRUNE))
+        steps = _steps(fates)
         places = [(form, caller) for form in forms for caller in self._callers]
         if survivor := next((place for place in places if place in lineage.survivors), None):
-            is_edited = any(fate.successor in forms for fate in fates)
-            return Story("edited" if is_edited else "kept", steps, lineage.survivors[survivor]), None
+            return Story("edited" if steps else "kept", steps, lineage.survivors[survivor]), None
+        if parameter := next((place for place in places if place in lineage.arguments), None):
+            return Story("kept", (), lineage.arguments[parameter]), None
         if not lineage.inlined_calls.isdisjoint(forms):
             return Story("inlined", steps, None), None
-        successors = (fate.successor for fate in fates if fate.successor and fate.successor not in forms)
-        return Story("removed", steps or (PRUNE,), None), next(successors, None)
+        forwards = [Fate("", value.replacement.node) for form in forms for value in form.outputs if value.replacement]
+        last = next((fate for fate in (*fates, *forwards) if fate.successor and fate.successor not in forms), None)
+        if last is None:
+            return Story("removed", steps or (PRUNE,), None), None
+        return Story("folded" if last.is_part else "replaced", steps, None), last.successor
 
     def _forms(self, node: Node) -> dict[Node, None]:
         """The node and its copies, oldest first."""
@@ -116,6 +155,8 @@ class _Call:
 
 
 def _continued(story: Story, sequel: Story) -> Story:
-    later = sequel.steps if sequel.outcome in ("replaced", "removed") else ()
+    later = () if sequel.lives else sequel.steps
     steps = tuple(dict.fromkeys([*story.steps, *later]))
-    return Story("removed" if sequel.heir is None else "replaced", steps, sequel.heir)
+    if sequel.heir is None:
+        return Story("removed", steps, None)
+    return Story("folded" if sequel.outcome == "folded" else story.outcome, steps, sequel.heir)

@@ -12,6 +12,9 @@ from tftrim.core.ops import Operator
 from tftrim.ir import Graph, Module, Node, Value, topological_order
 from tftrim.ir.lookup import canonical_name, find_value
 from tftrim.ir.node import PARAMETER
+from tftrim.report.agreement import assume_agreement
+from tftrim.report.conditions import describe_conditions
+from tftrim.report.legend import Legend
 from tftrim.report.summary import FREE_OPS
 from tftrim.report.survey import Survey, TensorType
 
@@ -37,13 +40,13 @@ class Entry(NamedTuple):
     inputs: list[Port]
     controls: list[int]
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, spellings: Mapping[Shape, str]) -> dict[str, Any]:
         return {
             "name": self.name,
             "op": self.operator.op,
             "role": self.role,
             "function": self.function,
-            "tensors": [(each.dtype or "unknown", each.shape_text) for each in self.types],
+            "tensors": [(each.dtype or "unknown", spellings[each.shape]) for each in self.types],
             "inputs": self.inputs,
             "controls": self.controls,
         }
@@ -53,7 +56,8 @@ class End(NamedTuple):
     side: Literal["input", "output"]
     key: str
     tensor: str
-    type: TensorType
+    dtype: str | None
+    shape: str
 
 
 class Outline(NamedTuple):
@@ -61,19 +65,38 @@ class Outline(NamedTuple):
 
     entries: list[Entry]
     ends: list[End]
+    arguments: dict[tuple[Node, Node | None], int]
+    """For a parameter and a call, the entry that gives its value."""
+    spellings: dict[Shape, str]
+    legend: list[str]
+    """What the spellings take for granted, and the sizes for which they have names."""
+
+    @property
+    def ops(self) -> int:
+        """As the summary counts them."""
+        return sum(each.role != "unneeded" and each.operator.op not in FREE_OPS for each in self.entries)
 
 
-def outline(module: Module, signature: str, shapes: Mapping[str, Shape]) -> Outline:
-    """`shapes` narrow inputs, by tensor name. The module is left as it is."""
-    twin, served = module.copy(), module.served[signature]
-    nodes = twin.graph.by_name()
+def outline(twin: Module, signature: str, shapes: Mapping[str, Shape]) -> Outline:
+    """`twin` is a copy of the module, and is used up. `shapes` narrow inputs, by tensor name."""
+    served, nodes = twin.served[signature], twin.graph.by_name()
     fed = [name for name in map(canonical_name, served.inputs.values()) if name in shapes]
     survey = Survey(twin, served, {find_value(nodes, name): shapes[name] for name in fed})
-    ends = [
-        *(End("input", key, value.name, survey.type_of(value)) for key, value in survey.inputs.items()),
-        *(End("output", key, value.name, survey.type_of(value)) for key, value in survey.outputs.items()),
-    ]
-    return Outline(_Flattener(survey).flatten(), ends)
+    inputs = {key: (value.name, survey.type_of(value)) for key, value in survey.inputs.items()}
+    survey, agreements = assume_agreement(survey)
+    flattener = _Flattener(survey)
+    entries = flattener.flatten()
+    given = [(entry.node, each.shape) for entry in entries if entry.role != "unneeded" for each in entry.types]
+    distinct = dict.fromkeys(each.shape for entry in entries for each in entry.types)
+    legend = Legend((dim for shape in distinct for dim in shape.dims or ()), survey.open_sizes)
+    spellings = {shape: legend.shape(shape) for shape in distinct}
+
+    outputs = {key: (value.name, survey.type_of(value)) for key, value in survey.outputs.items()}
+    ends = [End("input", key, name, kind.dtype, kind.shape_text) for key, (name, kind) in inputs.items()]
+    ends += [End("output", key, name, kind.dtype, legend.shape(kind.shape)) for key, (name, kind) in outputs.items()]
+    lines = [*agreements, *describe_conditions(survey, given, legend.size)]
+    lines += [f"{name} = {text}" for name, text in legend.definitions.items()]
+    return Outline(entries, ends, flattener.arguments, spellings, lines)
 
 
 class _Frame:
@@ -99,6 +122,7 @@ class _Flattener:
         self._library = survey.module.library
         self._outputs = {value.node for value in survey.outputs.values()}
         self._budget = MAX_ENTRIES
+        self.arguments: dict[tuple[Node, Node | None], int] = {}
 
     def flatten(self) -> list[Entry]:
         places: list[tuple[Node, _Frame]] = []
@@ -134,6 +158,10 @@ class _Flattener:
         results = [self._source(value, inner) for inner in frame.callees.get(node, ()) for value in inner.graph.results]
         controls = [frame.indices[each] for each in node.controls if each in frame.indices]
         controls += [port[0] for port in results if port]
+        for inner in frame.callees.get(node, ()):
+            for parameter in inner.arguments:
+                if parameter.origin and (port := self._source(parameter.output, inner)):
+                    self.arguments[parameter.origin, node.origin] = port[0]
         types = [self._type(value, frame) for value in node.outputs]
         name, role = frame.prefix + node.name, self._role(node, frame)
         return Entry(node.origin, node.operator, name, role, frame.function, frame.caller, types, inputs, controls)

@@ -131,6 +131,7 @@ class _Inliner:
                 self.graph.replace_uses(
                     old, add("result", "Identity", [values[result]], end).output if end else values[result]
                 )
+        self.scope.job.journal.note_made(self.scope.step, call, added)
         self.graph.replace_control_uses(call, end or start)
         self.graph.remove(call)
         return added

@@ -94,6 +94,7 @@ class Scan:
 
     def insert(self) -> list[Node]:
         staged, self.patch.staged = self.patch.staged, []
+        self.scope.job.journal.note_made(self.scope.step, self.patch.root, staged)
         return [self.scope.graph.add(node) for node in staged]
 
 

@@ -1,12 +1,13 @@
-// Say what became of the selected node, or where it came from.
+// Describe the selected node: what became of it, or where it came from.
 
 const MAX_LISTED = 100;
 
 const OUTCOME_WORDS = {
   kept: "The same op, with the same attrs.",
-  edited: "Still there, with another op or other attrs.",
+  edited: "Still there, but a rule changed its op, attrs or inputs.",
   inlined: "The nodes of its function took its place.",
   replaced: "Another node does its work.",
+  folded: "It became part of another node.",
   removed: "Nothing does its work any more.",
   new: "Made by a rewrite.",
 };
@@ -21,14 +22,14 @@ function outcomeBadge(node) {
 
 function describeNode(node, meanings, onSelect) {
   if (!node) {
-    const hint = "Click a scope to open it, and a node to see what became of it. Drag to pan; Ctrl + wheel zooms.";
+    const hint = "Click a scope to open it, and a node to learn more. Drag to pan; Ctrl + wheel zooms. Arrow keys and Enter work too.";
     return html("p", { class: "old" }, hint);
   }
   const mention = (other, remark = other.op) => [nodeLink(other, onSelect), " ", html("span", { class: "old" }, remark)];
-  const steps = node.steps ?? [...new Set(node.forebears.flatMap((each) => each.steps))];
+  const steps = node.former?.steps ?? node.steps ?? [];
   const facts = {
     Node: [[html("span", { class: "name" }, node.name), ` ${node.op}`, node.function ? `, in function ${node.function}` : ""]],
-    Outcome: [[outcomeBadge(node), " ", OUTCOME_WORDS[node.outcome]]],
+    Outcome: node.outcome ? [[outcomeBadge(node), " ", OUTCOME_WORDS[node.outcome]]] : [],
     By: steps.map((step) => [html("code", {}, step), " ", html("span", { class: "old" }, meanings[step] ?? "")]),
     Now: node.now ? [mention(node.now)] : [],
     "Stands for": (node.forebears ?? []).map((each) => mention(each)),

@@ -1,5 +1,7 @@
 // Build elements. Strings only ever become text nodes, so nothing from a model is read as markup.
 
+const byId = (id) => document.getElementById(id);
+
 function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);

@@ -6,6 +6,8 @@ const MAX_CHARACTERS = 34;
 const BOX_HEIGHT = 36;
 const LAYER_GAP = 38;
 const LABEL_DROP = 18;
+const LINE_HEIGHT = 12;
+const LINE_CHARACTERS = 40;
 const SLOT_GAP = 14;
 const PADDING = 14;
 const TITLE_HEIGHT = 24;
@@ -21,6 +23,22 @@ function captionsOf(box) {
 
 function textWidth(text) {
   return Math.min(text.length, MAX_CHARACTERS + 2) * CHARACTER_WIDTH;
+}
+
+// A shape is never cut. A line ends after a size where it can, and else at any space.
+function wrapped(text) {
+  const parts = text.split(/(?<=,) /).flatMap((size) => (size.length > LINE_CHARACTERS ? size.split(" ") : size));
+  const lines = [];
+  for (const part of parts) {
+    if (lines.length && lines.at(-1).length + part.length < LINE_CHARACTERS) lines.push(`${lines.pop()} ${part}`);
+    else lines.push(part);
+  }
+  return lines;
+}
+
+// What a closed box's shape needs beyond one line.
+function extraDrop(box) {
+  return box.isOpen ? 0 : Math.max(0, box.lines.length - 1) * LINE_HEIGHT;
 }
 
 // Sets the scope's size and `routes`, and on each child its size and its `x` and `y` within the scope.
@@ -41,10 +59,10 @@ function layOut(scope, edges) {
 
 function measure(box, shapes) {
   box.shapes = shapes;
-  box.shapeLabel = shapes.length > 1 ? `${shapes[0]} +${shapes.length - 1}` : (shapes[0] ?? "");
+  box.lines = shapes.length ? wrapped(shapes.length > 1 ? `${shapes[0]} +${shapes.length - 1}` : shapes[0]) : [];
   box.width = largest(captionsOf(box).map(textWidth), 44) + 16;
   box.height = BOX_HEIGHT;
-  box.room = textWidth(box.shapeLabel) * 0.9;
+  box.room = largest(box.lines.map((line) => line.length)) * CHARACTER_WIDTH * 0.92;
 }
 
 // The layer of each box, from 1: as early as its inputs allow, then later where that shortens more edges than it stretches.
@@ -169,7 +187,7 @@ function placeDown(layers, titleWidth) {
   const width = Math.max(span, titleWidth) + 2 * PADDING;
   let top = TITLE_HEIGHT - (layers[0].length ? LABEL_DROP : LAYER_GAP);
   for (const layer of layers) {
-    const bottom = top + largest(layer.map((slot) => slot.box?.height ?? 0));
+    const bottom = top + largest(layer.map((slot) => (slot.box ? slot.box.height + extraDrop(slot.box) : 0)));
     for (const slot of layer) Object.assign(slot, { x: slot.x - left + (width - span) / 2, top, bottom });
     top = bottom + LAYER_GAP;
   }

@@ -9,15 +9,21 @@ const DRAG_PIXELS = 4;
 class Pane {
   constructor(element, onSelect) {
     this.canvas = element.querySelector("svg");
+    this.count = element.querySelector(".count");
+    this.sizes = element.querySelector(".sizes");
     this.onSelect = onSelect;
+    this.renewTabStop = oneTabStop(this.canvas, ".box");
     for (const button of element.querySelectorAll("button")) button.onclick = () => this[button.dataset.action]();
     this.canvas.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
     this.canvas.addEventListener("pointerdown", () => (this.dragged = 0));
     this.canvas.addEventListener("pointermove", (event) => this.drag(event));
   }
 
-  show(nodes) {
-    Object.assign(this, { nodes, root: scopeTree(nodes), selected: null });
+  show({ nodes, tree, ops, legend }) {
+    Object.assign(this, { nodes, root: makeBox(["", tree], nodes), selected: null });
+    this.root.isOpen = true;
+    this.count.textContent = counted(ops, "op");
+    this.sizes.replaceChildren(...legend.map((line) => html("li", {}, line)));
     this.openWithin(FIRST_BOXES);
   }
 
@@ -48,11 +54,27 @@ class Pane {
     this.selected = node?.box;
     if (this.selected) for (const scope of ancestry(this.selected.parent)) scope.isOpen = true;
     this.draw();
-    if (!this.selected) return;
-    const { x, y } = cornerOf(this.selected);
+    if (this.selected) this.centre(this.selected);
+  }
+
+  centre(box) {
+    const { x, y } = box.isOpen ? cornerOf(box) : topOf(box);
     const { width, height } = this.canvas.getBoundingClientRect();
     const scale = Math.max(this.view.scale, READABLE_SCALE);
-    this.move(width / 2 - (x + this.selected.width / 2) * scale, height / 2 - y * scale, scale);
+    this.move(width / 2 - x * scale, height / 2 - y * scale, scale);
+  }
+
+  // The drawing follows the keyboard's focus.
+  keepInSight(box) {
+    const [title, frame] = [box.element.querySelector("text"), this.canvas].map((each) => each.getBoundingClientRect());
+    const isInSight = title.left >= frame.left && title.right <= frame.right && title.top >= frame.top && title.bottom <= frame.bottom;
+    if (!isInSight && box.element.matches(":focus-visible")) this.centre(box);
+  }
+
+  press(event, box) {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    this.activate(box);
   }
 
   // A scope keeps its place on the screen as it opens or closes.
@@ -116,6 +138,7 @@ class Pane {
     layOut(this.root, routeEdges(this.nodes));
     if (!this.canvas.firstChild) this.canvas.append(svg("g", {}));
     this.canvas.firstChild.replaceChildren(this.drawInside(this.root));
+    this.renewTabStop(this.selected?.element?.isConnected ? this.selected.element : null);
   }
 
   drawInside(scope) {
@@ -126,13 +149,14 @@ class Pane {
   }
 
   drawBox(box) {
-    const kind = box.node ? box.node.outcome : box.isOpen ? "scope open" : "scope";
+    const kind = box.node ? (box.node.outcome ?? "kept") : box.isOpen ? "scope open" : "scope";
     const attributes = {
       class: `box ${kind} ${box === this.selected ? "selected" : ""}`,
       role: "button",
-      tabindex: 0,
+      ...(box.node ? {} : { "aria-expanded": box.isOpen }),
       onclick: () => this.activate(box),
-      onkeydown: (event) => event.key === "Enter" && this.activate(box),
+      onkeydown: (event) => this.press(event, box),
+      onfocus: () => this.keepInSight(box),
     };
     box.element = svg("g", attributes, svg("title", {}, box.node?.name ?? box.label), drawFace(box));
     return box.element;
@@ -171,14 +195,14 @@ function drawShares({ outcomes, width, height }) {
   });
 }
 
-function drawShapes({ shapes, shapeLabel, room, width, height }) {
-  if (!shapeLabel) return [];
+function drawShapes({ shapes, lines, room, width, height }) {
+  if (!lines.length) return [];
   return svg(
     "g",
     { class: "label", transform: `translate(${width / 2} ${height + 5})` },
     svg("title", {}, shapes.join("\n")),
-    svg("rect", { x: -room / 2, width: room, height: 12, rx: 3 }),
-    svg("text", { class: "minor", y: 9 }, shorten(shapeLabel)),
+    svg("rect", { x: -room / 2, width: room, height: lines.length * LINE_HEIGHT, rx: 3 }),
+    lines.map((line, index) => svg("text", { class: "minor", y: 9 + index * LINE_HEIGHT }, line)),
   );
 }
 

@@ -1,69 +1,18 @@
-// Group nodes into a tree of name scopes, and route their edges through the scopes that are open.
-// A box is one node or one scope.
-
-const DRAWN_ROLES = new Set(["input", "output", "op"]);
-const MAX_CHILDREN = 250;
-const MAX_DEPTH = 24;
+// The tree of name scopes, and the way of each edge through the scopes that are open. A box is one node or one scope.
 
 // Sets `box` on each node that is drawn.
-function scopeTree(nodes) {
-  const root = newScope("");
-  const drawn = nodes.filter((node) => DRAWN_ROLES.has(node.role));
-  const paths = drawn.map((node) => pathOf(node.name));
-  const scopes = paths.map((path) => path.slice(0, -1).reduce(innerScope, root));
-  drawn.forEach((node, index) => {
-    const label = paths[index].at(-1);
-    node.box = { label, node, first: node.index, outcomes: new Map([[node.outcome, 1]]), ops: node.role === "input" ? 0 : 1 };
-    // A node such as `cond` belongs with the nodes of the scope `cond/`.
-    (scopes[index].named.get(label) ?? scopes[index]).children.push(node.box);
-  });
-  root.children = root.children.map(tidy);
-  return Object.assign(summarize(root), { isOpen: true });
-}
-
-function pathOf(name) {
-  const parts = name.split("/");
-  return parts.length > MAX_DEPTH ? [...parts.slice(0, MAX_DEPTH), parts.slice(MAX_DEPTH).join("/")] : parts;
-}
-
-function newScope(label, children = []) {
-  return { label, children, named: new Map(), isOpen: false };
-}
-
-function innerScope(scope, label) {
-  return ensure(scope.named, label, () => {
-    scope.children.push(newScope(label));
-    return scope.children.at(-1);
-  });
-}
-
-// A scope with one child gives way to that child.
-function tidy(box) {
-  if (box.node) return box;
-  box.children = box.children.map(tidy);
-  if (box.children.length > 1) return summarize(box);
-  const [child] = box.children;
-  return Object.assign(child, { label: `${box.label}/${child.label}` });
-}
-
-function summarize(scope) {
-  scope.children.sort((a, b) => a.first - b.first);
-  while (scope.children.length > MAX_CHILDREN) scope.children = inParts(scope.children);
-  Object.assign(scope, { first: scope.children[0]?.first, ops: 0, outcomes: new Map() });
+function makeBox([label, content], nodes) {
+  if (!Array.isArray(content)) {
+    const node = nodes[content];
+    return (node.box = { label, node, outcomes: new Map([[node.outcome ?? "kept", 1]]), ops: node.role === "input" ? 0 : 1 });
+  }
+  const scope = { label, children: content.map((each) => makeBox(each, nodes)), isOpen: false, ops: 0, outcomes: new Map() };
   for (const child of scope.children) {
     child.parent = scope;
     scope.ops += child.ops;
     for (const [outcome, count] of child.outcomes) scope.outcomes.set(outcome, count + (scope.outcomes.get(outcome) ?? 0));
   }
   return scope;
-}
-
-// Too many boxes in one scope are slow to lay out and hard to read, so they are split in execution order.
-function inParts(boxes) {
-  const size = MAX_CHILDREN / 5;
-  return Array.from({ length: Math.ceil(boxes.length / size) }, (_, part) =>
-    summarize(newScope(`(part ${part + 1})`, boxes.slice(part * size, (part + 1) * size))),
-  );
 }
 
 // The boxes from the root down to this one.

@@ -9,7 +9,16 @@ class SearchTable {
     [this.menu, this.input, this.more] = ["select", "input", "footer button"].map((each) => element.querySelector(each));
     this.menu.append(...choices.map(([value, label]) => html("option", { value }, label)));
     this.menu.onchange = this.input.oninput = () => this.draw(PAGE_ROWS);
-    this.more.onclick = () => this.draw(this.limit * 4);
+    this.menu.hidden = !choices.length;
+    this.more.onclick = () => this.showMore();
+    this.labels = [...element.querySelectorAll("th")].map((each) => each.textContent);
+    this.renewTabStop = oneTabStop(element.querySelector("table"), "button");
+  }
+
+  showMore() {
+    const first = this.limit;
+    this.draw(first * 4);
+    this.element.querySelector("tbody").rows[first].querySelector("button").focus();
   }
 
   show(rows) {
@@ -21,6 +30,7 @@ class SearchTable {
     this.menu.selectedIndex = 0;
     this.input.value = text;
     this.draw(PAGE_ROWS);
+    this.input.focus({ preventScroll: true });
     this.element.scrollIntoView({ block: "nearest" });
   }
 
@@ -29,8 +39,10 @@ class SearchTable {
     const words = this.input.value.toLowerCase().split(/\s+/);
     const kind = this.menu.value;
     const found = this.rows.filter((row) => (!kind || row.kind === kind) && words.every((word) => row.text.includes(word)));
-    const rows = found.slice(0, limit).map((row) => html("tr", {}, row.cells().map((cell) => html("td", {}, cell))));
+    const makeCell = (content, column) => html("td", column ? { "data-label": this.labels[column] } : {}, content);
+    const rows = found.slice(0, limit).map((row) => html("tr", {}, row.cells().map(makeCell)));
     this.element.querySelector("tbody").replaceWith(html("tbody", {}, rows));
+    this.renewTabStop();
     this.more.hidden = found.length <= limit;
     const shown = this.more.hidden ? "" : `The first ${limit.toLocaleString("en")} of `;
     this.element.querySelector("[role=status]").textContent = shown + counted(found.length, "row");
@@ -43,18 +55,23 @@ function byInterest(nodes) {
   return nodes.toSorted((a, b) => lateness(a) - lateness(b));
 }
 
-function nodeRows(nodes, onSelect) {
-  return byInterest(nodes).map((node) => ({
-    kind: node.outcome,
-    text: [node.name, node.op, ...node.steps].join(" ").toLowerCase(),
-    cells: () => [
-      nodeLink(node, onSelect),
-      node.op,
-      outcomeBadge(node),
-      node.steps.map((step) => html("span", { class: "rule" }, step)),
-      node.now ? nodeLink(node.now, onSelect) : "",
-    ],
-  }));
+// The original nodes, and then the new ones.
+function nodeRows(before, after, onSelect) {
+  const made = after.filter((node) => node.outcome === "new" && node.role !== "unneeded");
+  return [...byInterest(before), ...byInterest(made)].map((node) => {
+    const [old, now] = node.side === "before" ? [node, node.now] : [null, node];
+    return {
+      kind: node.outcome,
+      text: [old?.name, node.op, node.outcome, ...node.steps, now?.name, now?.op].join(" ").toLowerCase(),
+      cells: () => [
+        old ? nodeLink(old, onSelect) : [],
+        node.op,
+        outcomeBadge(node),
+        node.steps.map((step, index) => [index ? ", " : [], html("span", { class: "rule" }, step)]),
+        now ? [nodeLink(now, onSelect), now.op === node.op ? [] : [" ", html("span", { class: "old" }, now.op)]] : [],
+      ],
+    };
+  });
 }
 
 function tensorRows(nodes, onSelect) {
