@@ -15,7 +15,16 @@ from tftrim.analysis import Inference
 from tftrim.analysis.input_sizes import declared_sizes
 from tftrim.core.dims import Shape
 from tftrim.core.tensors import DType, as_tensor, dtypes
-from tftrim.edit.batch.rows import ARRAY_WRITES, LIST_WRITES, SIZE_OPS, MixedRowsError, Rows, array_of, follow_rows, normalizes_rows_apart
+from tftrim.edit.batch.rows import (
+    ARRAY_WRITES,
+    LIST_WRITES,
+    SIZE_OPS,
+    MixedRowsError,
+    Rows,
+    array_of,
+    follow_rows,
+    normalizes_rows_apart,
+)
 from tftrim.edit.interface import tensor_infos
 from tftrim.edit.opening import Opened
 from tftrim.ir import Graph, Module, Node, Value, ancestors
