@@ -126,7 +126,9 @@ def test_the_cure_for_a_baked_batch_works():
     assert oracle.run(cured, ["y"], {"x": np.ones((3, 2, 2))})[0][0].shape == (3, 4)
 
 
-def test_a_gpu_takes_channels_first():
+def test_channels_first_is_cured_or_meant_for_a_gpu():
+    model = graph("x: f32[n,4,3,3]", f"y = {CONVOLUTION.format('x')}", **ARRAYS)
+    assert tftrim.check(tftrim.optimize(model, channels_last=True).to_bytes()) == []
     assert check("x: f32[n,4,3,3]", f"y = {CONVOLUTION.format('x')}", target="gpu") == []
 
 
@@ -151,6 +153,7 @@ def test_keras_exports(layer, tmp_path):
 
     assert codes(training=False) == []
     assert codes(training=True) == ["training"]
+    assert tftrim.check(tftrim.optimize(tmp_path, inference=True)) == []
     model.weights[1].assign([0, np.nan, 0])
     assert codes(training=False) == ["bad-weight"]
 

@@ -72,6 +72,12 @@ def test_a_rule_that_knows_nothing_of_opencv_cannot_spoil_a_network(stage, targe
     assert run.journal.counts["transpose-twice"] == fires
 
 
+def test_the_arm_that_opencv_skips_is_no_new_obstacle():
+    text = f"a, b = Switch({convolution()}, training); y = Merge(a, Mul(b, RandomUniform(Shape(b), dtype=f32)))"
+    notes = tftrim.optimize(network(text, "x: f32[n,8,8,3]; training: bool[]"), outputs="y").notes
+    assert not [note for note in notes if "OpenCV" in note]
+
+
 def test_scalars_are_refused_by_name():
     data = network(f"y = Mul({convolution()}, Cast(Maximum(AddV2(Size(x), 1), 2), DstT=f32))")
     with pytest.raises(tftrim.ModelError, match="arithmetic on sizes; fix the sizes with --shape"):

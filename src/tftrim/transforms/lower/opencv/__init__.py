@@ -23,7 +23,8 @@ def new_obstacle(node: Node, scope: Scope) -> str | None:
     readings = scope.memo(_readings)
     if scope.graph not in readings:
         readings[scope.graph] = Reading(scope.graph)
-    what = readings[scope.graph].obstacle(node)
+    reading = readings[scope.graph]
+    what = reading.obstacle(node) if node in reading.nodes else None  # it skips the second arm of a branch
     return what if what and kind_of(what) not in (scope.job.target.opencv_obstacles or ()) else None
 
 
