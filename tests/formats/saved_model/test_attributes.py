@@ -50,9 +50,14 @@ def wrapped(folder, spec):
 
 @pytest.fixture(scope="module")
 def keras_export(tmp_path_factory):
-    layers = [keras.layers.Dense(300), keras.layers.BatchNormalization(), keras.layers.ReLU(), keras.layers.Dense(300)]
+    layers = [
+        keras.layers.Dense(300),
+        keras.layers.BatchNormalization(),
+        keras.layers.ReLU(name="re_lu"),
+        keras.layers.Dense(300),
+    ]
     folder = tmp_path_factory.mktemp("keras") / "in"
-    keras.Sequential([keras.Input([3], name="x"), *layers]).export(str(folder), verbose=False)
+    keras.Sequential([keras.Input([3], name="x"), *layers], name="sequential").export(str(folder), verbose=False)
     return folder
 
 
@@ -84,6 +89,19 @@ def test_a_frozen_keras_export_holds_the_network_once(keras_export):
 )
 def test_serve_outlasts_edits(keras_export, options):
     assert_alike(served(keras_export), served(optimized(keras_export, **options)))
+
+
+@pytest.mark.parametrize("options", [{"keep": "sequential/re_lu/Relu"}, {"target": "cpu,2.8"}, {"batch": 2}])
+def test_serve_outlasts_other_flags(keras_export, options):
+    assert_alike(served(keras_export), served(optimized(keras_export, **options)))
+
+
+@pytest.mark.parametrize("weights", ["float16", "int8"])
+def test_serve_widens_smaller_weights_as_it_loads(keras_export, weights):
+    output, expected = optimized(keras_export, weights=weights), served(keras_export).numpy()
+    np.testing.assert_allclose(served(output), expected, atol=0.02)
+    assert_answers(wrapped(output, SPEC), [("serving_default", {"x": X})], [{"output_0": served(output).numpy()}])
+    assert sum(each.stat().st_size for each in (output / "variables").iterdir()) < 200_000
 
 
 def test_a_keras_result_can_be_wrapped_and_converted(keras_export):

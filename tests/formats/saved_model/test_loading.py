@@ -1,5 +1,7 @@
 """What a loader or a server does before the first request: tags, initializers, warm-up, and the files it looks for."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,16 @@ def test_a_frozen_graph_fills_its_table_as_a_saved_model_and_keeps_its_initializ
         tf.import_graph_def(model.to_graph_def(), name="")
         session.run("init_all_tables")
         assert session.run("y:0", {"ids:0": [5]}) == [2]
+
+
+def test_verification_fills_the_tables_of_a_frozen_graph(tmp_path):
+    with v1_session() as session:
+        table_graph()
+    (tmp_path / "in.pb").write_bytes(session.graph_def.SerializeToString())
+    checks = {"verify": True, "python": sys.executable, "feeds": CALL[0][1]}
+    model = tftrim.optimize(tmp_path / "in.pb", outputs="y", output=tmp_path / "out.pb", **checks)
+    assert model.summary["verification"]["verdict"] == "same"
+    assert "to fill the tables, run init_all_tables once" in model.notes
 
 
 def test_a_checkpoint_becomes_a_model_with_the_tag_serve_its_tables_and_its_local_variables(tmp_path):
