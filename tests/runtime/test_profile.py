@@ -74,12 +74,13 @@ def test_the_advice_names_flags_that_change_the_model():
     assert tftrim.profile(graph("x: f32[2]", "y = Tanh(x)")).advice == []
 
 
-def test_a_recurrent_layer_is_sent_to_the_cpu_target(tmp_path, run):
-    keras.Sequential([keras.Input([None, 3]), keras.layers.LSTM(4)]).export(tmp_path / "m", verbose=False)
+@pytest.mark.parametrize(("layer", "step"), [("LSTM", "use-block-lstm"), ("GRU", "keep-loops-whole")])
+def test_a_recurrent_layer_is_sent_to_the_cpu_target(layer, step, tmp_path, run):
+    keras.Sequential([keras.Input([None, 3]), getattr(keras.layers, layer)(4)]).export(tmp_path / "m", verbose=False)
     text = run("profile", tmp_path / "m")[1]
     assert text.count("generated") == 1  # Keras exports the signature twice
-    assert re.search(r"--target cpu` would also apply .*use-block-lstm", text) and "--target cpu --tune" in text
-    assert "--target cpu would" in run("optimize", tmp_path / "m", "-o", f"{tmp_path}/served/")[1]
+    assert re.search(f"--target cpu` would also apply .*{step}", text) and "--target cpu --tune" in text
+    assert run("optimize", tmp_path / "m", "-o", f"{tmp_path}/served/")[1].count("--target cpu would") == 1
 
 
 def test_a_name_stays_text_in_the_page(tmp_path):

@@ -236,7 +236,9 @@ def test_names_a_wrong_rule_and_writes_nothing(tmp_path, run, wrong_rule):
     assert (tmp_path / "out.pb").exists()
 
 
-def test_sees_a_wrong_rule_in_a_branch(wrong_rule):
+@pytest.mark.parametrize("rounds", [False, True])  # a tie in the condition does not hold back the branches
+def test_sees_a_wrong_rule_in_a_branch(wrong_rule, rounds):
+    REGISTERED["relu-is-abs"] = REGISTERED["relu-is-abs"]._replace(rounds=rounds)
     arms = [function("f", "a: f32", "r = Relu(a)", "r"), function("g", "a: f32", "r = Relu(Sin(a))", "r")]
     text = "y = StatelessIf(Greater(Sum(x, [0]), 0.0), x, then_branch=fn('f'), else_branch=fn('g'), Tout=[f32])"
     with pytest.raises(tftrim.ModelError, match="other answers"):

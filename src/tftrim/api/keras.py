@@ -31,7 +31,7 @@ def read_keras_file(path: Path, python: str | os.PathLike[str] | None, trust: bo
             raise InputError(f"{path} is a Keras file, which only Keras can read: {error}") from None
         if "refusal" in reply:
             raise InputError(f"{path} {reply['refusal']}")
-        return f"read {path} as Keras {reply['version']} exports it"
+        return f"read {path.name} as Keras {reply['version']} exports it"
 
     package = _exported(f"{path.stem}-export", export)
     package.files.append(path.absolute())

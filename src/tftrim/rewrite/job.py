@@ -37,6 +37,7 @@ class Job:
         self._steps = settings.steps.where(lambda step: step.when(settings.target))
         self.tied_results: dict[Graph, Callable[[], bool]] = {}
         """For a body with one caller, whether what it gives can reach a tie."""
+        self._has_suggested_cpu = False
         self._rules: dict[tuple[str, bool], list[Step]] = {}
         self._memos: dict[Callable[[], Any], Any] = {}
 
@@ -57,8 +58,9 @@ class Job:
         return any(Ties(graph, self.library, results_are_tied=False) for graph in graphs)
 
     def suggest_cpu(self, gain: str) -> None:
-        """For a lowering that would apply, if the model were for TensorFlow's CPU runtime alone."""
-        if self.target.container is not Container.TFJS:
+        """For a lowering that would apply, if the model were for TensorFlow's CPU runtime alone. Said once."""
+        if self.target.container is not Container.TFJS and not self._has_suggested_cpu:
+            self._has_suggested_cpu = True
             self.journal.say(f"if only TensorFlow on a CPU will run this model, --target cpu would {gain}")
 
     def passes(self, stage: Stage) -> list[Step]:

@@ -13,7 +13,7 @@ from tftrim.analysis.ties import Ties
 from tftrim.ir import Effect, Fact, Graph, Node, Value, topological_order
 from tftrim.ir.lookup import split_name
 from tftrim.ir.module import LOADING
-from tftrim.ir.node import SWITCH_OPS
+from tftrim.ir.node import BRANCH_OPS, CALL_OPS, SWITCH_OPS
 from tftrim.rewrite.job import Job, Memo
 
 
@@ -105,7 +105,8 @@ class Scope:
     def note_call(self, node: Node, body: Graph) -> None:
         """This node alone runs the body that is about to be rewritten."""
         # Through a loop, what reaches the arguments comes back to the results.
-        self.job.tied_results[body] = lambda: any(value in self.ties for value in (*node.inputs, *node.outputs))
+        ends = node.outputs if node.op in BRANCH_OPS or node.op in CALL_OPS else [*node.inputs, *node.outputs]
+        self.job.tied_results[body] = lambda: any(value in self.ties for value in ends)
 
     def is_removable(self, node: Node) -> bool:
         """Whether the node may go once nothing uses it. In a function, effects happen even if nothing does."""

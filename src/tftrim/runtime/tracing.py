@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import re
-import statistics
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -68,9 +67,9 @@ def trace(session: Session, query: Query, seconds: float) -> list[NodeTime]:
     laps = [_own_times(events)]
     count = max(_MIN_RUNS, min(_MAX_RUNS, int(_MAX_SECONDS / seconds), _MAX_EVENTS // max(len(events), 1)))
     laps += [_own_times([_Event.of(*row) for row in session.trace(query, runs)[1]]) for _ in range(count - 1)]
-    typical = {key: statistics.median_low(lap[key] for lap in laps) for key in laps[0]}
-    scale = seconds / (sum(typical.values()) or 1)
-    return [node._replace(seconds=typical[node.name, node.kernel] * scale) for node in _nodes(events, definitions)]
+    least = {key: min(lap[key] for lap in laps) for key in laps[0]}  # a trace also counts the time of other programs
+    scale = seconds / (sum(least.values()) or 1)
+    return [node._replace(seconds=least[node.name, node.kernel] * scale) for node in _nodes(events, definitions)]
 
 
 def _own_times(events: Sequence[_Event]) -> Counter[tuple[str, str]]:

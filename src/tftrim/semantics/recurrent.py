@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tftrim.core.dims import Dim, Shape
-from tftrim.semantics.registry import shape_fn
+from tftrim.semantics.registry import flops_fn, shape_fn
 from tftrim.semantics.tracking import agreed
 from tftrim.semantics.view import OpView
 
@@ -32,6 +32,11 @@ def lstm_cell(op: OpView, step: Shape, cell: Shape, hidden: Shape, weights: Shap
 @shape_fn("BlockLSTM", "BlockLSTMV2", ranks=(0, 3, 2, 2, 2))
 def lstm_layer(op: OpView, length: Shape, steps: Shape, *cell_inputs: Shape) -> Shape:
     return steps[:1] + lstm_cell(op, steps[1:], *cell_inputs)
+
+
+@flops_fn("BlockLSTM", "BlockLSTMV2")
+def lstm_flops(op: OpView, output: Shape, length: Shape, steps: Shape, *cell_inputs: Shape) -> Dim | None:
+    return (Shape.of(2) + steps[:2] + cell_inputs[2]).size
 
 
 @shape_fn("GRUBlockCell", ranks=(2, 2, 2, 2))

@@ -14,7 +14,6 @@ from tftrim.analysis import Guards
 from tftrim.core.dims import Dim, equal
 from tftrim.ir import Effect, Node, Value
 from tftrim.rewrite import Math, Scope, Stage, graph_pass
-from tftrim.targets import Runtime, Target
 from tftrim.transforms.control_flow.arrays import counts_up
 from tftrim.transforms.control_flow.bodies import wait_for
 from tftrim.transforms.control_flow.loop_forms import Variable, WhileLoop
@@ -22,17 +21,14 @@ from tftrim.transforms.recurrent.cell import Cell, cell_of
 from tftrim.transforms.recurrent.mask import Choice, Mask
 from tftrim.transforms.recurrent.packing import Packing
 from tftrim.transforms.recurrent.scan import LOOP_OPS, Irregular, Scan, find_scans
+from tftrim.transforms.recurrent.turns import may_suit_cpu
 
 _MAX_UNITS = 256
 """A wider layer spends its time in the products, which are quicker before the loop."""
 _WRITES = ("TensorListSetItem", "TensorArrayWriteV3")
 
 
-def _may_help(target: Target) -> bool:
-    return target.is_tensorflow_cpu or target.runtime is Runtime.ANY
-
-
-@graph_pass(Stage.SPECIALIZE, math=Math.SAFE, ops=LOOP_OPS, when=_may_help, choice=True)
+@graph_pass(Stage.SPECIALIZE, math=Math.SAFE, ops=LOOP_OPS, when=may_suit_cpu, choice=True)
 def use_block_lstm(scope: Scope) -> None:
     """With --target cpu, the loop of an LSTM of up to 256 units -> BlockLSTM."""
     for scan in find_scans(scope):

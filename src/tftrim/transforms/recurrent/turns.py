@@ -5,10 +5,15 @@ from __future__ import annotations
 from tftrim.ir import Effect, Node
 from tftrim.ir.node import WHILE_OPS
 from tftrim.rewrite import Math, Patch, Scope, Stage, graph_pass, rule
-from tftrim.targets import Target
+from tftrim.targets import Runtime, Target
 from tftrim.transforms.recurrent.scan import find_scans
 
 _LOWERS = "_lower_using_switch_merge"
+
+
+def may_suit_cpu(target: Target) -> bool:
+    """Without a target, such a step only says that `--target cpu` would help."""
+    return target.is_tensorflow_cpu or target.runtime is Runtime.ANY
 
 
 def _is_for_tensorflow(target: Target) -> bool:
@@ -35,9 +40,13 @@ def _picks_rows(node: Node) -> bool:
     return mask.rank == x.rank == 2 and mask[1] == 1 and mask[:1].same_as(x[:1]) and x.same_as(y)
 
 
-@graph_pass(Stage.LOWER, ops=tuple(WHILE_OPS), when=lambda target: target.is_tensorflow_cpu, choice=True)
+@graph_pass(Stage.LOWER, ops=tuple(WHILE_OPS), when=may_suit_cpu, choice=True)
 def keep_loops_whole(scope: Scope) -> None:
     """With --target cpu, a recurrent While runs as one op, not as a Merge and a Switch for each variable."""
     for node in (scan.loop.head for scan in find_scans(scope)):
-        if node.attr(_LOWERS) and node.effect is Effect.NONE and scope.record(node, node):
+        if not node.attr(_LOWERS) or node.effect is not Effect.NONE:
+            continue
+        if not scope.job.target.is_tensorflow_cpu:
+            scope.job.suggest_cpu("make each turn of a recurrent layer cheaper")
+        elif scope.record(node, node):
             scope.graph.set_attrs(node, node.attrs.updated(**{_LOWERS: False}))
