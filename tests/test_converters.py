@@ -70,3 +70,21 @@ def test_a_masked_recurrent_layer_still_converts(converter, tmp_path):
     case = converters.Case(tmp_path / "original", ["x"], ["y"], [[feed]], "serving_default")
     assert "hoist-input-projections" in tftrim.optimize(case.model).summary["rules"]
     assert_same(states(feed)["y"], converter(converters.optimized(case, tmp_path))[0][0])
+
+
+@pytest.mark.parametrize("converter", [converters.litert, converters.onnx])
+def test_a_model_that_skips_masked_tokens_still_converts(converter, tmp_path):
+    table, up, down = (RANDOM.normal(0, 0.1, shape).astype("f") for shape in [(9, 256), (256, 768), (768, 256)])
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 128], "int32", name="ids")])
+    def embed(ids):
+        x, real = tf.gather(table, ids), tf.cast(ids > 0, "float32")
+        x = tf.nn.softmax(tf.matmul(x, x, transpose_b=True) - 1e4 * (1 - real[:, None])) @ x
+        x = tf.tensordot(tf.nn.relu(tf.tensordot(x, up, 1)), down, 1)
+        return {"y": tf.reduce_sum(x * real[..., None], 1)}
+
+    tf.saved_model.save(tf.Module(), tmp_path / "original", embed)
+    feed = (RANDOM.integers(1, 9, (2, 128)) * (np.arange(128) < [[5], [40]])).astype("int32")
+    case = converters.Case(tmp_path / "original", ["ids"], ["y"], [[feed]], "serving_default")
+    assert "skip-masked-tokens" in tftrim.optimize(case.model).summary["rules"]
+    assert_same(embed(feed)["y"], converter(converters.optimized(case, tmp_path))[0][0])

@@ -59,16 +59,29 @@ _SCALED = either(
     x * _FACTOR + _NEGATED_OFFSET,
 )
 LAYER_NORM = x * _FACTOR + (beta - _OFFSET | beta + _NEGATED_OFFSET) | _SCALED | plus(_SCALED, beta)
+_ROOT_OPS = {"Rsqrt", "Sqrt", *FUSED_BATCH_NORMS}
+_OPS_AFTER_ROOT = {*(LAYER_NORM.ops or ()), "Neg", "Reciprocal"}
+_MAX_HOPS_TO_ROOT = 6
 
 
 def layer_norm_of(value: Value) -> LayerNorm | None:
-    if (found := LAYER_NORM.match(value)) is None:
+    if not _is_near_a_root(value) or (found := LAYER_NORM.match(value)) is None:
         return None
     axes = found.axes if found.fused is None else _fused_axes(found.fused, found.x)
     epsilon = float(found.epsilon if found.fused is None else found.fused.attr("epsilon"))
     if not axes or not epsilon > 0:
         return None
     return LayerNorm(found.x, axes, epsilon, found.gamma, found.beta, found.lean is not None, found.fused is not None)
+
+
+def _is_near_a_root(value: Value) -> bool:
+    """Far quicker than the pattern, which most sums and products would be offered in vain."""
+    level = [value.node]
+    for _ in range(_MAX_HOPS_TO_ROOT):
+        level = [each.node for node in level if node.op in _OPS_AFTER_ROOT for each in node.inputs]
+        if any(node.op in _ROOT_OPS for node in level):
+            return True
+    return False
 
 
 def _fused_axes(batch_norm: Node, x: Value) -> list[int] | None:

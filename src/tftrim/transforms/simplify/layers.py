@@ -19,11 +19,11 @@ _MAX_SHIFT = 1e-5
 """Adding it may round a logit by as much."""
 
 
-@rule(LAYER_NORM.typed(_WIDE_FLOATS), math=Math.SAFE)
-def use_lean_layer_norm(patch: Patch, node: Node) -> Patch | None:
+@rule(*sorted(LAYER_NORM.ops or ()), math=Math.SAFE)
+def use_lean_layer_norm(node: Node, patch: Patch) -> Patch | None:
     """A layer norm in any spelling -> one that centres once, with half the passes over its input."""
     # What Keras subtracts from the variance is the square of the mean's rounding error, which is in the result anyway.
-    norm = layer_norm_of(node.output)
+    norm = layer_norm_of(node.output) if node.output.dtype in _WIDE_FLOATS else None
     if norm is None or norm.is_lean or not _is_dear(norm, node, patch):
         return None
     centered = patch.op("Sub", norm.x, _mean(norm.x, norm, patch))
