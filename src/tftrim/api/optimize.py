@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Concatenate, ParamSpec
 
 from tftrim import formats
 from tftrim.api import stages
 from tftrim.api.collector import paused_collector
 from tftrim.api.lowering import lower
-from tftrim.api.model import Model, Source, copy_package, open_package
+from tftrim.api.model import Model, Source, copy_package, name_list, open_package
 from tftrim.api.preparing import prepare
 from tftrim.api.request import Request
 from tftrim.core.errors import InputError, Problem
 from tftrim.formats import Package
 from tftrim.formats.paths import local_name, local_path
+from tftrim.report.quantization import Quantization
 from tftrim.report.summary import Summary, count_needed_ops
 from tftrim.rewrite import Journal
 from tftrim.targets import Container, Runtime
@@ -75,6 +77,7 @@ class Optimization:
 
     def finish(self) -> Summary:
         """Lower the package, and verify it, write it and report on it as far as the request asks."""
+        layer_errors = self._measure_layers() if self.request.measures_layers else {}
         package, request, journal = self.package, self.request, self.journal
         tuning = self._tune() if request.tune else None
         lower(package, self.container, self.settings, journal)
@@ -91,9 +94,22 @@ class Optimization:
         summary = Summary(
             self._ops_before, ops_after, package.size, size, journal, self._warnings, verification, tuning
         )
+        if request.quantize:
+            summary = summary._replace(quantization=Quantization.of(journal, layer_errors))
         if self._report is not None:
             self._report.write(summary)
         return summary
+
+    def _measure_layers(self) -> dict[str, float]:
+        """Afterwards the request keeps the worst layers in float, and asks for the time to the first answer."""
+        from tftrim.api.quantizing import worst_layers
+
+        assert self._original is not None
+        request, kind = self.request, self.format or formats.own_format(self.package)
+        errors = worst_layers(self.source, self._original, self.package, kind, request, self.journal)
+        self.request = replace(request, keep_float=[*(name_list(request.keep_float) or ()), *errors], time=True)
+        self.settings = self.request.settings([])
+        return errors
 
     def _refuse_futile_tuning(self) -> None:
         if not self.request.tuning_seconds > 0:

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tftrim.api.arguments import Shapes
 from tftrim.api.model import Names, name_list
+from tftrim.core.errors import InputError
 from tftrim.rewrite import Math, Pipeline, Settings
-from tftrim.targets import Container, Target
+from tftrim.targets import Container, Runtime, Target
+from tftrim.targets.target import Integers
 from tftrim.transforms.pipeline import all_steps
 from tftrim.transforms.quantize.storage import narrow_type
 
@@ -58,6 +60,8 @@ class Request:
     # Lowering.
     target: str | None = None
     weights: Literal["float16", "int8"] | None = None
+    quantize: Literal["int8"] | None = None
+    keep_float: Names = ()
     tune: bool | float = False
 
     # Verifying.
@@ -86,13 +90,17 @@ class Request:
         return DEFAULT_TUNING_SECONDS if self.tune is True else self.tune
 
     @property
+    def measures_layers(self) -> bool:
+        return self.quantize is not None and bool(self.feeds)
+
+    @property
     def runs_tensorflow(self) -> bool:
-        return self.verify or self.tune is not False
+        return self.verify or self.tune is not False or self.measures_layers
 
     @property
     def is_lossy(self) -> bool:
         """Whether the user asked for approximate answers."""
-        return self.weights is not None or self.precision is not None
+        return self.weights is not None or self.quantize is not None or self.precision is not None
 
     @property
     def is_fitting(self) -> bool:
@@ -104,10 +112,25 @@ class Request:
         enable = [*(name_list(self.enable) or ()), *(step for step, is_given in flags.items() if is_given)]
         steps = all_steps().select(math, skip=name_list(self.skip) or (), only=name_list(self.only), enable=enable)
         target = Target.parse(self.target, notes)._replace(weights=narrow_type(self.weights))
+        target = target._replace(integers=self._integers(target))
         for name in (*(name_list(self.only) or ()), *enable):
             if reason := _why_idle(name, steps, math, target):
                 notes.append(f"{name} does not run, since {reason}")
         return Settings(steps, math, target)
+
+    def _integers(self, target: Target) -> Integers | None:
+        if self.quantize is None:
+            if self.keep_float:
+                raise InputError("--keep-float needs --quantize")
+            return None
+        if self.quantize != "int8":
+            raise InputError(f"quantize must be int8, not {self.quantize!r}")
+        if target.runtime is not Runtime.ONEDNN:
+            advice = "add --target onednn if it will have that, or use --weights int8 for a smaller file"
+            raise InputError(f"--quantize gives a model that only TensorFlow with oneDNN can run; {advice}")
+        if self.keep_objects:
+            raise InputError("--keep-objects keeps the weights as variables, which --quantize cannot change; drop one")
+        return Integers(frozenset(name_list(self.keep_float) or ()))
 
 
 def _why_idle(name: str, selected: Pipeline, math: Math, target: Target) -> str | None:

@@ -74,6 +74,12 @@ _MAX_WARNINGS_SHOWN = 10
 @click.option(
     "--weights", type=click.Choice(["float16", "int8"]), help="Store large weights in fewer bits. The answers change."
 )
+@click.option(
+    "--quantize",
+    type=click.Choice(["int8"]),
+    help="Run large dense layers in integers, for --target onednn. The answers change; --feed bounds the error.",
+)
+@names_option("--keep-float", metavar="LAYERS", help="Layers that --quantize leaves alone, as its summary names them.")
 @heading("Rewriting")
 @click.option(
     "--math",
@@ -107,7 +113,7 @@ def optimize(model: str, checks: dict[str, Any], timings: bool, as_json: bool, *
 
     request = Request(**checks, **{name: value for name, value in options.items() if value is not None})
     if checks and not request.runs_tensorflow:
-        raise click.UsageError("the options of verification need --verify or --tune")
+        raise click.UsageError("the options of verification need --verify, --tune, or --quantize with --feed")
     with progress() as name_phase:
         run = Optimization(model, request, name_phase)
         if timings:
@@ -154,6 +160,10 @@ def _show_summary(summary: Summary, size: int) -> None:
         show()
     show_table(("Op", "Before", "After", "Change"), rows, "<>>>")
     show()
+    if summary.quantization:
+        for line in summary.quantization.lines(is_measured=summary.verification is not None):
+            show(line)
+        show()
     if summary.tuning:
         show_tuning(summary.tuning)
         show()

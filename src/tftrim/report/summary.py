@@ -11,6 +11,7 @@ from tftrim.core.errors import Problem
 from tftrim.ir import Graph, Library, Module, Node, ancestors
 from tftrim.ir.module import LOADING
 from tftrim.ir.node import PARAMETER, SINK
+from tftrim.report.quantization import Quantization
 
 if TYPE_CHECKING:
     from tftrim.rewrite import Journal
@@ -32,6 +33,7 @@ class Summary(NamedTuple):
     warnings: list[Problem]
     verification: Verification | None = None
     tuning: Tuning | None = None
+    quantization: Quantization | None = None
 
     @property
     def rules(self) -> Counter[str]:
@@ -50,6 +52,7 @@ class Summary(NamedTuple):
             "warnings": [problem._asdict() for problem in self.warnings],
             **({"verification": self.verification.as_json()} if self.verification else {}),
             **({"tuning": self.tuning.as_json()} if self.tuning else {}),
+            **({"quantization": self.quantization._asdict()} if self.quantization else {}),
         }
 
 

@@ -43,6 +43,8 @@ class Journal:
         self.timings: dict[str, float] = {}
         self.refusals: Counter[tuple[str, str]] = Counter()
         """By rule and reason."""
+        self.dense_layers: dict[str, str | None] = {}
+        """With --quantize, each dense layer's name, and why it stays in float if it does."""
         self.rule_seconds: defaultdict[str, float] | None = None
         self._notes: dict[str, None] = {}
         self._on_phase = on_phase

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from tftrim.ir import Node
+from tftrim.ir import Graph, Module, Node
+from tftrim.ir.node import CALL_OPS
 from tftrim.targets.grappler import meets_grappler
 from tftrim.targets.target import Runtime, Target
+from tftrim.targets.xla import MUST_COMPILE
 
 EXTRA_CHANNELS = 16
 """One cache line of float32."""
-_ALIASING_WIDTHS = {"MatMul": 256, "Conv2D": 512}
-"""A convolution has more rows to carry the extra channels through, and gains less."""
-_MIN_WIDTH = 512
-"""Padding both sides of narrower weights would add a tenth to their size."""
+_ALIASING_WIDTH = 512
+"""Odd multiples of 256 gain a few percent on large requests, and lose more on small ones."""
 _MIN_TERMS = 128
 
 
@@ -24,8 +24,25 @@ def may_lack_onednn(target: Target) -> bool:
 
 
 def aliases_in_cache(layer: Node) -> bool:
-    """Whether the rows of a layer's constant weights lie a multiple of 1 KiB apart, and so evict each other."""
+    """Whether the rows of a layer's constant weights lie a multiple of 2 KiB apart, and so evict each other."""
     weights = layer.inputs[1].tensor
     assert weights is not None
     width = weights.shape[-1]
-    return width >= _MIN_WIDTH and width % _ALIASING_WIDTHS[layer.op] == 0 and weights.size >= _MIN_TERMS * width
+    return width % _ALIASING_WIDTH == 0 and weights.size >= _MIN_TERMS * width > 0
+
+
+def gains_in_integers(terms: int, width: int) -> bool:
+    """Whether a matrix of this size repays quantizing each input and scaling each result, even for a single row."""
+    return terms >= 256 and width >= 128 and terms * width >= 1 << 17
+
+
+def bodies_without_onednn(module: Module) -> set[Graph]:
+    """oneDNN's kernels reach a function only through calls, and loops and branches that TensorFlow takes apart."""
+    library = module.library
+    nodes = [node for graph in (module.graph, *library.reachable(module.graph.nodes).values()) for node in graph.nodes]
+    return set(library.reachable(filter(_runs_bodies_whole, nodes)).values())
+
+
+def _runs_bodies_whole(node: Node) -> bool:
+    is_opened = node.op in CALL_OPS or node.attr("_lower_using_switch_merge")
+    return not is_opened or bool(node.attr(MUST_COMPILE)) or node.operator.is_clustered

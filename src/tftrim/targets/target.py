@@ -33,6 +33,15 @@ class Container(Enum):
     TFJS = "TensorFlow.js"
 
 
+class Integers(NamedTuple):
+    """Large dense layers are to run in 8-bit integers."""
+
+    floats: frozenset[str] = frozenset()
+    """The names of those that must not."""
+    is_switchable: bool = False
+    """For measuring: an input chooses between float and integers for each layer."""
+
+
 class Target(NamedTuple):
     runtime: Runtime = Runtime.ANY
     release: Release | None = None
@@ -40,6 +49,7 @@ class Target(NamedTuple):
     """None while the model is simplified, since that gives the same form for every container."""
     weights: DType | None = None
     """The narrow type in which large weights are to be stored."""
+    integers: Integers | None = None
     opencv_obstacles: frozenset[str] | None = None
     """If OpenCV may have run the original: the kinds of obstacle that it had, which alone may remain."""
 

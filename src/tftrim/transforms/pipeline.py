@@ -38,7 +38,7 @@ from tftrim.transforms.lower.tfjs import lists as tfjs_lists
 from tftrim.transforms.lower.tfjs import ops as tfjs_ops
 from tftrim.transforms.lower.tfjs import segments as tfjs_segments
 from tftrim.transforms.masked_tokens import packing
-from tftrim.transforms.quantize import storage, widening
+from tftrim.transforms.quantize import dense, storage, widening
 from tftrim.transforms.recurrent import block_lstm, projections, turns
 from tftrim.transforms.regions import layouts, rows, unread
 from tftrim.transforms.simplify import (
@@ -117,6 +117,7 @@ BUILT_IN = Pipeline.of(
         # Lowerings for speed.
         "masked-tokens": [packing],  # it simplifies the graph again, which would undo the others
         "recurrent-layers": [block_lstm, projections, turns],
+        "integers": [dense],
         "padding": [padding],
         "constant-weights": [constant_weights],
         "unfused-layers": [unfused_layers],

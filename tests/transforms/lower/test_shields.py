@@ -40,6 +40,7 @@ BUCKET.attr["_noinline"].b = True
 
 CASES = [
     case("a quotient at a tie", "y = Floor(RealDiv(x, 41.0))", MULTIPLES),
+    case("a tie under fast math", "y = Floor(RealDiv(x, 41.0))", MULTIPLES, math="fast"),
     case("a quotient, bit for bit", "y = RealDiv(x, 41.0)", math="exact"),
     case("a quotient by a huge number", "y = Mul(Abs(RealDiv(x, 2e38)), 4.0)", np.sign(ROWS) * 1e38),
     case(

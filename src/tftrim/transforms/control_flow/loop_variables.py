@@ -98,7 +98,8 @@ def drop_unread_loop_variables(scope: Scope) -> None:
         # TensorFlow lowers a loop around its first variable that is no resource.
         can_lower = any(loop.variables[index].initial.dtype is not dtypes.resource for index in kept)
         if is_wasteful and can_lower and loop.claim():
-            for index in idle:
+            for index in [index for index in idle if loop.variables[index].update is not loop.variables[index].in_body]:
+                scope.graph.give_up_name(loop.caller.node)
                 loop.graph.set_input(loop.graph.sink, index, loop.variables[index].in_body)
             loop.caller.narrow(kept, kept)
 

@@ -25,7 +25,7 @@ _LAYER_OPS = ("MatMul", "Conv2D")
 
 @graph_pass(Stage.LOWER, math=Math.SAFE, ops=("MatMul",), when=may_run_on_cpu, choice=True)
 def pad_dense_layers(scope: Scope) -> None:
-    """Give a large dense layer 16 more columns where its width is slow in the cache, such as 768 or 3072."""
+    """Give a large dense layer 16 more columns where its width is slow in the cache, such as 1024 or 3072."""
     _Padder(scope).pad("MatMul")
 
 

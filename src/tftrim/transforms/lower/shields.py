@@ -45,13 +45,13 @@ def _matters(hazard: Hazard, subject: Node, scope: Scope, numbers: set[Value]) -
     math = scope.job.settings.math
     if hazard.harm in (Harm.FAULT, Harm.RISK):
         return True
+    if hazard.harm is Harm.ROUNDING and subject.output in scope.ties:
+        return True
     if math is Math.FAST:
         return False
     if hazard.harm is Harm.NAN:
         return hazard.operand not in numbers
-    if math is Math.EXACT or hazard.harm is Harm.REGROUPING:
-        return True
-    return hazard.harm is Harm.ROUNDING and subject.output in scope.ties
+    return math is Math.EXACT or hazard.harm is Harm.REGROUPING
 
 
 def _free_of_nan(order: list[Node], rectified: set[Node]) -> set[Value]:

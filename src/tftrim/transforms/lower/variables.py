@@ -51,7 +51,13 @@ def store_large_constants(scope: Scope) -> None:
 def store_in_variables(scope: Scope, nodes: Collection[Node]) -> None:
     """Let these constants, of any graph of the module, be read from the checkpoint wherever that is possible."""
     if nodes:
-        _Mover(scope, set(nodes)).move(scope.graph, _Variables(scope.job).read, 0)
+        supply_from_top(scope, nodes, _Variables(scope.job).read)
+
+
+def supply_from_top(scope: Scope, nodes: Collection[Node], supply: Supply) -> None:
+    """Replace these constants, of any graph of the module, by values that the top-level graph hands down."""
+    if nodes:
+        _Mover(scope, set(nodes)).move(scope.graph, supply, 0)
         prune_functions(scope.job.module)
 
 
@@ -168,7 +174,7 @@ def _replace(graph: Graph, weight: Weight, value: Value, frames: dict[str, Node]
     graph.set_controls(node, [control for step in weight.steps for control in step.controls])
     if not (node.controls or node.control_users or node.is_pinned):
         graph.replace_uses(node.output, _entered(graph, value, node, frames))
-    elif graph.is_body:
+    elif graph.is_body or value.node.op != "ReadVariableOp":
         graph.recast(node, "Identity", [_entered(graph, value, node, frames)])
     else:
         graph.recast(node, "ReadVariableOp", [_entered(graph, value.node.inputs[0], node, frames)], dtype=weight.dtype)

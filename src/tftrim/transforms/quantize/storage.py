@@ -88,14 +88,14 @@ def _as_int8(node: Node, tensor: Tensor) -> list[Tensor] | None:
     """The steps, then their scales."""
     sizes, axes = np.abs(tensor.array()), _channel_axes(node, len(tensor.shape))
     with np.errstate(all="ignore"):
-        arrays = _input_scales(sizes, axes)
+        arrays = input_scales(sizes, axes)
         for array in arrays:
             sizes /= array
         arrays.insert(0, _output_scales(sizes, axes))
     if not np.isfinite(arrays[0]).all():
         return None
     scales = [as_tensor(array, tensor.dtype) for array in arrays]
-    return [ComputedTensor(dtypes.int8, tensor.shape, _quantize, (tensor, *scales), "quantize"), *scales]
+    return [ComputedTensor(dtypes.int8, tensor.shape, rounded_steps, (tensor, *scales), "quantize"), *scales]
 
 
 def _channel_axes(const: Node, rank: int) -> tuple[int, ...]:
@@ -121,7 +121,7 @@ def _output_scales(sizes: Array, channel_axes: tuple[int, ...]) -> Array:
     return np.asarray(np.maximum(peaks / _INT8_PEAK, np.finfo(sizes.dtype).tiny), sizes.dtype)
 
 
-def _input_scales(sizes: Array, channel_axes: tuple[int, ...]) -> list[Array]:
+def input_scales(sizes: Array, channel_axes: tuple[int, ...]) -> list[Array]:
     """A normalization that was folded into the weights gives each input channel a size of its own, and the small
     ones would round to zero. Balancing rows and columns in turn tells those sizes from the output channels'.
     """
@@ -144,7 +144,7 @@ def _reciprocal(sums: Array) -> Array:
     return np.where(sums > 0, 1 / sums, 0)
 
 
-def _quantize(weights: Array, first: Array, *others: Array) -> Array:
+def rounded_steps(weights: Array, first: Array, *others: Array) -> Array:
     steps: Array = weights / first
     for scales in others:
         steps /= scales
