@@ -29,7 +29,7 @@ LAYER_NORMS = {
         y = BiasAdd(RealDiv(Mul(g, c), Sqrt(Add(0.01, v))), b)""",
 }
 LEAN_LAYER_NORM = """c = Sub(x, Mean(x, [2], keep_dims=True))
-    y = AddV2(Mul(Mul(c, Rsqrt(AddV2(Mean(Square(c), [2], keep_dims=True), 0.01))), g), b)"""
+    y = BiasAdd(Mul(Mul(c, Rsqrt(AddV2(Mean(Square(c), [2], keep_dims=True), 0.01))), g), b)"""
 
 _CUBIC = "Tanh(Mul(0.7978845608, AddV2(x, Mul(0.044715, Pow(x, 3.0)))))"
 GELUS = {

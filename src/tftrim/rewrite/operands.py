@@ -56,6 +56,11 @@ def is_replaceable(node: Node) -> bool:
     return node.effect is Effect.NONE and not node.is_pinned and not any(value.is_opaque for value in node.outputs)
 
 
+def readers(value: Value) -> list[Node]:
+    """The user of each use, but for those that only ask for its sizes."""
+    return [user for user, _ in value.uses if user.op not in ("Shape", "Size")]
+
+
 def leaves(root: Node, is_inner: Callable[[Node], bool], operands: Callable[[Node], list[Value]]) -> list[Value]:
     """The operands of a tree of like nodes, in order. Empty inside a tree, since its root takes them all."""
     if not is_inner(root) or (root.output.has_one_use and is_inner(root.output.consumers[0])):

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from tftrim.ir import Node, Value
+from tftrim.rewrite.operands import readers
 from tftrim.rewrite.pattern import ANY, either, op, scalar, var
 from tftrim.semantics import axes_of
 from tftrim.views.linear import PRODUCTS
@@ -46,6 +47,8 @@ class Attention(NamedTuple):
     """In the order in which they are applied."""
     product: Node
     softmax: Node
+    weighting: Node
+    """The product of the weights and the values."""
 
 
 _PRODUCT = op(*PRODUCTS)(ANY, ANY)
@@ -67,10 +70,25 @@ def attention_of(softmax: Node) -> Attention | None:
         return None
     product, scale, masks = found
     rank = softmax.output.shape.rank or 0
-    queries, keys, values = _along(product, -2), _along(product, -1), _weighted(softmax.output)
-    if rank < 2 or queries is None or keys is None or values is None or queries[0] == keys[0]:
+    queries, keys, weighted = _along(product, -2), _along(product, -1), _weighted(softmax.output)
+    if rank < 2 or queries is None or keys is None or weighted is None or queries[0] == keys[0]:
         return None
-    return Attention(queries[1], keys[1], values, scale, masks, product, softmax)
+    return Attention(queries[1], keys[1], weighted[1], scale, masks, product, softmax, weighted[0])
+
+
+def attention_around(product: Node) -> Attention | None:
+    """The attention of whose two products this is one."""
+    if product.op not in PRODUCTS:
+        return None
+    candidates, value = [each.node for each in product.inputs], product.output
+    for _ in range(_MAX_STEPS):
+        users = readers(value)
+        if len(users) != 1 or not users[0].outputs:
+            break
+        candidates += users
+        value = users[0].output
+    found = (attention_of(each) for each in candidates if each.op == "Softmax")
+    return next((each for each in found if each and product in (each.product, each.weighting)), None)
 
 
 def _masked_scores(logits: Value) -> tuple[Node, float, tuple[Mask, ...]] | None:
@@ -86,7 +104,7 @@ def _masked_scores(logits: Value) -> tuple[Node, float, tuple[Mask, ...]] | None
             for value, masks in paths
             for kind, pattern in _MASKINGS.items()
             for step in pattern.matches(value)
-            if step.scores.has_one_use
+            if len(readers(step.scores)) == 1
         ]
     return None
 
@@ -98,11 +116,11 @@ def _along(product: Node, axis: int) -> tuple[int, Sequence] | None:
     return next(((port, Sequence(product.inputs[port], own)) for port, own in sources if len(sources) == 1), None)
 
 
-def _weighted(weights: Value) -> Sequence | None:
-    """What the weights are multiplied with, over their last axis and no other."""
+def _weighted(weights: Value) -> tuple[Node, Sequence] | None:
+    """The product of the weights and what they are multiplied with, over their last axis and no other."""
     for user, port in weights.uses:
         axes = axes_of(user) if user.op in PRODUCTS and len(user.inputs) == 2 else None
         own, other = (axes.inputs[port], axes.inputs[1 - port]) if axes else (None, None)
         if own and other and own[-1] is None and own.count(None) == other.count(None) == 1:
-            return Sequence(user.inputs[1 - port], other.index(None))
+            return user, Sequence(user.inputs[1 - port], other.index(None))
     return None

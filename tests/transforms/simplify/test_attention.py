@@ -42,11 +42,11 @@ def test_three_layers_become_one(step):
 
 def test_the_scale_reaches_the_weights_through_a_split():
     ops = "MatMul Reshape Transpose Split BatchMatMulV2 Softmax BatchMatMulV2"
-    check_rewrite("scale-queries-early", INPUTS, joint_attention(8.0), ops=ops, also=None, **ARRAYS)
+    check_rewrite("scale-queries-early", INPUTS, joint_attention(3.0), ops=ops, also=None, **ARRAYS)
 
 
-def test_a_scale_that_would_round_stays():
-    result = check_unchanged("scale-queries-early", INPUTS, joint_attention(3.0), also=None, **ARRAYS)
+def test_a_scale_that_could_overflow_the_queries_stays():
+    result = check_unchanged("scale-queries-early", INPUTS, joint_attention(1e-30), also=None, **ARRAYS)
     assert "RealDiv" in op_types(result)
 
 

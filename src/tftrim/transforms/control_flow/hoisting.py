@@ -9,11 +9,12 @@ from tftrim.core.tensors import dtypes
 from tftrim.ir import Effect, Fact, Node, Value
 from tftrim.ir.graph import clone
 from tftrim.rewrite import Scope, Stage, graph_pass
+from tftrim.rewrite.operands import normal_axes
 from tftrim.semantics import ELEMENTWISE_OPS
 from tftrim.semantics.elementwise import takes_any_values
 from tftrim.transforms.control_flow.loop_forms import Loop, find_loops
 
-_HOISTED_OPS = frozenset({*ELEMENTWISE_OPS, "Transpose", "ExpandDims", "MatMul"})
+_HOISTED_OPS = frozenset({*ELEMENTWISE_OPS, "Transpose", "ExpandDims", "Squeeze", "MatMul"})
 _COMMON_TYPES = (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64, dtypes.bool_)
 
 
@@ -46,6 +47,9 @@ def _cannot_fail(node: Node, facts: Sequence[Fact]) -> bool:
     if node.op in ELEMENTWISE_OPS:
         shapes = [fact.shape for fact in facts if fact.shape != Shape.SCALAR]
         return takes_any_values(node) and all(shape.same_as(shapes[0]) for shape in shapes[1:])
+    if node.op == "Squeeze":
+        squeezed = normal_axes(node.attr("squeeze_dims"), facts[0].shape.rank)
+        return squeezed is not None and all(facts[0].shape[axis] == 1 for axis in squeezed)
     first, second = facts[0].shape, facts[1].shape
     if node.op == "MatMul":
         inner = (

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from tftrim.analysis.twin_weights import is_shared_only_by_twins
 from tftrim.core.dims import Shape
-from tftrim.core.tensors import ComputedTensor, Tensor, dtypes
+from tftrim.core.tensors import ComputedTensor, Tensor, as_tensor, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, Stage, rule
 from tftrim.rewrite.operands import is_replaceable, sole
@@ -19,40 +17,40 @@ from tftrim.semantics.contractions import BATCH_MATMUL_OPS
 from tftrim.views.moves import MOVES, traced_back
 
 _MAX_SIBLINGS = 8
+_MAX_SCALE = 1 << 16
 _WIDE_FLOATS = (dtypes.float32, dtypes.float64)
 
 _PRODUCT = op.MatMul(ANY, ANY.where(lambda weights: weights.tensor and is_shared_only_by_twins(weights))).sole
-_LAYER = op.BiasAdd(_PRODUCT.named("matmul"), ANY.where(lambda bias: bias.tensor))
+_LAYER = op.BiasAdd(_PRODUCT, ANY.where(lambda bias: bias.tensor))
 _SCALED = op(*BATCH_MATMUL_OPS)(var.x, ANY).sole.named("scores") | var.x.where(lambda x: x.node.op in MOVES)
 
 
-@rule("BiasAdd", math=Math.SAFE, stage=Stage.LATE_RULE)
+@rule("MatMul", math=Math.SAFE, stage=Stage.LATE_RULE)
 def merge_parallel_layers(node: Node, patch: Patch) -> Patch | None:
     """Dense layers of one size on one input, each then reshaped -> one wider layer and a Split."""
-    matmul = _dense_matmul(node)
-    if matmul is None or len(matmul.inputs[0].uses) > 4 * _MAX_SIBLINGS:
+    x = node.inputs[0]
+    if len(x.uses) > 4 * _MAX_SIBLINGS or not _layer_end(node):
         return None
-    x = matmul.inputs[0]
-    others = [user for each in x.consumers if each.op == "MatMul" for user in each.output.consumers]
-    layers = [
-        (layer, m) for layer in others if (m := _dense_matmul(layer)) and m.inputs[0] is x and _is_alike(m, matmul)
-    ]
-    layers = [pair for pair in sorted(layers, key=lambda pair: pair[0].order) if pair[0].guards == node.guards]
-    if not 2 <= len(layers) <= _MAX_SIBLINGS:
+    siblings = [each for each in x.consumers if each.op == "MatMul" and each.inputs[0] is x and _is_alike(each, node)]
+    ends = {each: end for each in sorted(siblings, key=lambda each: each.order) if (end := _layer_end(each))}
+    ends = {each: end for each, end in ends.items() if end.guards == ends[node].guards}
+    if not 2 <= len(ends) <= _MAX_SIBLINGS:
         return None
-    weights = _joined([m.inputs[1].tensor for _, m in layers], 0 if matmul.attr("transpose_b") else 1)
-    wide = patch.like(matmul, x, patch.const(weights))
-    biased = patch.like(node, wide, patch.const(_joined([layer.inputs[1].tensor for layer, _ in layers], 0)))
-    for (layer, _), part in zip(layers, patch.node("Split", 1, biased, num_split=len(layers)).outputs):
-        patch.replace(layer, part)
+    weights = _joined([each.inputs[1].tensor for each in ends], 0 if node.attr("transpose_b") else 1)
+    wide = patch.like(node, x, patch.const(weights))
+    if biased := next((end for end in ends.values() if end.op == "BiasAdd"), None):
+        zeros = as_tensor(np.zeros(biased.inputs[1].shape.static or ()), x.dtype)
+        biases = [end.inputs[1].tensor if end.op == "BiasAdd" else zeros for end in ends.values()]
+        wide = patch.like(biased, wide, patch.const(_joined(biases, 0)))
+    for end, part in zip(ends.values(), patch.node("Split", 1, wide, num_split=len(ends)).outputs):
+        patch.replace(end, part)
     return patch
 
 
-def _dense_matmul(bias_add: Node) -> Node | None:
-    """Only a layer that is reshaped next: the runtime would fuse an activation, which a Split would prevent."""
-    is_reshaped = bias_add.op == "BiasAdd" and is_replaceable(bias_add) and _sole_consumer(bias_add.output, "Reshape")
-    layer = is_reshaped and _LAYER.match(bias_add.output)
-    return layer.matmul if layer else None
+def _layer_end(matmul: Node) -> Node | None:
+    """Only of a layer that is reshaped next: the runtime would fuse an activation, which a Split would prevent."""
+    end = _sole_consumer(matmul.output, "BiasAdd") or matmul
+    return end if _sole_consumer(end.output, "Reshape") and (_LAYER | _PRODUCT).match(end.output) else None
 
 
 def _is_alike(a: Node, b: Node) -> bool:
@@ -124,11 +122,10 @@ def _block_start(shape: Shape, block: int) -> int | None:
 def scale_queries_early(
     patch: Patch, x: Value, scores: Node | None, factor: float | None, divisor: float
 ) -> Value | None:
-    """Queries, or BatchMatMul(q, k), times a power of two -> the scale on the layer of q, whose weights absorb it."""
-    fraction, exponent = math.frexp(divisor if factor is None else factor) if x.dtype in _WIDE_FLOATS else (0, 0)
-    if fraction != 0.5 or abs(exponent) > 16:  # no other scale gives the same wherever it is applied
+    """Queries, or BatchMatMul(q, k), times a number -> the scale on the layer of q, whose weights absorb it."""
+    if x.dtype not in _WIDE_FLOATS or not 1 / _MAX_SCALE <= (divisor if factor is None else factor) <= _MAX_SCALE:
         return None
-    *moved, (layer, scale) = traced_back(x, np.array(1 / divisor if factor is None else factor), 1)
+    *moved, (layer, scale) = traced_back(x, np.array(1 / float(divisor) if factor is None else factor), 1)
     if scale.ndim > 1 or not sole(layer) or not (_LAYER | _PRODUCT).match(layer):
         return None
     if not all(value.has_one_use and is_replaceable(value.node) for value, _ in moved):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from tftrim.core.tensors import Array
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, rule
@@ -13,6 +15,7 @@ x = var.x
 
 _CONSTANT_PADS = ("Pad", "PadV2")
 _SHAPED_LIKE_X = op.Fill(op.Shape(x), ANY) | op("ZerosLike", "OnesLike")(x)
+_ALL_TRUE_AND_X = op.LogicalAnd(ANY.where(lambda others: filling(others) == 1), x)
 _MAX_BROADCAST_RANK = 5
 """The kernels broadcast only scalars to higher ranks."""
 
@@ -45,6 +48,8 @@ def merge_pads(patch: Patch, node: Node, inner: Node, x: Value, a: Array, b: Arr
 
 def _unexpanded(value: Value, patch: Patch) -> Value | None:
     """The smaller tensor that broadcasts to `value`."""
+    if found := _ALL_TRUE_AND_X.match(value):  # as Keras spreads a mask
+        return cast(Value, found.x)
     node = value.produced_by("Fill", "BroadcastTo", "Tile", "ZerosLike", "OnesLike")
     if node is None:
         return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
-from tftrim.rewrite import Math, Patch, rule
+from tftrim.rewrite import Math, Patch, Stage, rule
 from tftrim.rewrite.cost import ops_saved
 from tftrim.rewrite.operands import RESHAPING_OPS
 from tftrim.rewrite.pattern import op, scalar, var
@@ -41,11 +41,19 @@ def _mean(value: Value, norm: LayerNorm, patch: Patch) -> Value:
 
 
 def _is_dear(norm: LayerNorm, last: Node, patch: Patch) -> bool:
-    if norm.is_fused:  # cuDNN and oneDNN have one kernel for it; TensorFlow's own takes 2 to 9 times as long
-        return last.op == "Reshape" and patch.scope.job.target.runtime not in (Runtime.GPU, Runtime.ONEDNN)
+    if norm.is_fused:  # cuDNN has one kernel for it; the one for CPUs takes 2 to 9 times as long
+        return last.op == "Reshape" and patch.scope.job.target.runtime is not Runtime.GPU
     # An instance norm is cheapest as it is written, since its scale and shift together are still small.
     varies = [part.shape[-1] != 1 for part in (norm.gamma, norm.beta) if part is not None and part.shape.rank != 0]
     return (norm.x.shape.rank or 0) - 1 in norm.axes and all(varies)
+
+
+@rule((var.scaled + var.beta).typed(_WIDE_FLOATS), math=Math.EXACT, stage=Stage.LATE_RULE)
+def add_offsets_as_biases(patch: Patch, node: Node, scaled: Value, beta: Value) -> Value | None:
+    """The last sum of a layer norm -> BiasAdd, which is faster than a sum that broadcasts."""
+    is_bias = beta.tensor is not None and (scaled.shape.rank or 0) > 1 and beta.shape == scaled.shape[-1:]
+    norm = layer_norm_of(node.output) if is_bias else None
+    return patch.op("BiasAdd", scaled, beta) if norm and norm.is_lean and norm.beta is beta else None
 
 
 @rule(GELU.typed([dtypes.float32]), math=Math.SAFE)
