@@ -8,7 +8,6 @@ from tftrim.core.dims import Expr, less_equal, substitute
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, Stage, rule
-from tftrim.rewrite.sizes import SizeBuilder
 from tftrim.targets import Runtime, Target
 from tftrim.targets.grappler import KEEP
 from tftrim.views.layer_norm import LAYER_NORM, layer_norm_of
@@ -44,7 +43,7 @@ def _fused(patch: Patch, node: Node) -> Value | None:
         (outer := layer_norm_of(user.output)) and outer.x is norm.x for user in node.output.consumers if user.outputs
     ):
         return None  # it goes on to its scale or offset
-    width, sizes = shape[-1], SizeBuilder(patch, node)
+    width = shape[-1]
     parts = [each for each in (norm.gamma, norm.beta) if each is not None]
     if (
         not isinstance(width, int)
@@ -52,11 +51,11 @@ def _fused(patch: Patch, node: Node) -> Value | None:
         or any(each.tensor is None or each.shape != shape[-1:] for each in parts)
     ):
         return None
-    rows, restored = sizes.vector((shape[:-1].size,)), sizes.reshape_target(shape)
-    if rows is None or restored is None:
-        return None
-    if rows.tensor is not None:  # the kernel is only used after Fills, which must not fold
-        rows = patch.op("Identity", rows, **{KEEP: True})
+    restored = patch.op("Shape", norm.x)  # the remapper must see that the shape comes back
+    if isinstance(count := shape[:-1].size, int):  # and two Fills, which must not fold
+        rows = patch.op("Identity", patch.const([count]), **{KEEP: True})
+    else:
+        rows = patch.op("Prod", patch.op("Slice", restored, [0], [shape.rank - 1]), [0], keep_dims=True)
     image, nothing = patch.op("Reshape", norm.x, [1, -1, width, 1]), np.zeros(0, np.float32)
     ones, zeros = (patch.op("Fill", rows, patch.const(each)) for each in (1.0, 0.0))
     normal = patch.op(
