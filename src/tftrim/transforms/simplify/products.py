@@ -14,8 +14,8 @@ from tftrim.rewrite.results import reshaped
 from tftrim.rewrite.sizes import SizeBuilder
 from tftrim.semantics.contractions import BATCH_MATMUL_OPS, ELLIPSIS, parse_equation
 from tftrim.views.attention import attention_around
-from tftrim.views.row_products import RowProduct, row_product_of
 from tftrim.views.linear import PRODUCTS
+from tftrim.views.row_products import RowProduct, row_product_of
 
 _WIDE_FLOATS = (dtypes.float32, dtypes.float64)
 _MAX_USES = 16
