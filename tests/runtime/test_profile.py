@@ -72,6 +72,8 @@ def test_the_advice_names_flags_that_change_the_model():
     flags = [advice.flags for advice in tftrim.profile(source, outputs="y,c").advice]
     assert "" in flags and "--shape x=1,2" in flags
     assert tftrim.profile(graph("x: f32[2]", "y = Tanh(x)")).advice == []
+    dense = graph("x: f32[8,768]", "y = MatMul(x, w)", w=RNG.random((768, 768), "float32"))
+    assert "--target onednn --quantize int8" in [advice.flags for advice in tftrim.profile(dense).advice]
 
 
 @pytest.mark.parametrize(("layer", "step"), [("LSTM", "use-block-lstm"), ("GRU", "keep-loops-whole")])

@@ -17,11 +17,15 @@ from tftrim.api.tuning import open_choices
 from tftrim.core.errors import TftrimError, listed
 from tftrim.formats import Package
 from tftrim.report.profile import Advice, CallProfile
+from tftrim.report.quantization import Quantization
 from tftrim.report.summary import count_needed_ops
-from tftrim.rewrite import Journal
+from tftrim.rewrite import Journal, Math
 from tftrim.targets import Runtime, Target
+from tftrim.transforms.pipeline import all_steps
 
 _MIN_SHARE = 0.03
+_MIN_DENSE_SHARE = 0.3
+_DENSE_OPS = ("MatMul", "BatchMatMul", "BatchMatMulV2", "Einsum")
 _CHECK_OPS = ("Assert", "CheckNumerics", "CheckNumericsV2", "Print", "PrintV2", "StringFormat")
 
 
@@ -50,11 +54,15 @@ class _Advisor:
     def advice(self, has_onednn: bool) -> Iterator[Advice]:
         request = self._request
         ops, steps = self._outcome(request)
-        if ops < (1 - _MIN_SHARE) * self._ops_before:
-            yield Advice("", f"would leave {ops:,} of its {self._ops_before:,} ops")
+        gains = [f"leave {ops:,} of its {self._ops_before:,} ops"] * (ops < (1 - _MIN_SHARE) * self._ops_before)
+        # An exact lowering may only keep what it finds, and so applies to its own result too.
+        if rewrites := [step.name for step in all_steps() if step.name in steps and step.math > Math.EXACT]:
+            gains.append(f"apply {listed(rewrites)}")
+        if gains:
+            yield Advice("", f"would {' and '.join(gains)}")
         target = Target.parse(request.target, [])
         for runtime, condition in self._narrower_runtimes(target, has_onednn):
-            words = ",".join([runtime.value, *([target.release.name] if target.release else [])])
+            words = _words(target, runtime)
             narrower = dataclasses.replace(request, target=words)
             if more := [step for step in self._outcome(narrower)[1] if step not in steps]:
                 yield Advice(f"--target {words}", f"would also apply {listed(more)}, {condition}")
@@ -65,6 +73,7 @@ class _Advisor:
         if saved := self._saved_by(dataclasses.replace(self._request, math="fast")):
             yield Advice("--math fast", f"would save {saved:,} more ops, if all values are finite")
         yield from self._by_fixing_shapes()
+        yield from self._by_quantizing(target)
         if (share := self._share(_CHECK_OPS)) >= _MIN_SHARE / 3:
             yield Advice("--strip-asserts", f"would drop checks and printing, which take {share:.0%} of the time")
 
@@ -85,6 +94,18 @@ class _Advisor:
         choices = [choice.name for choice in open_choices(request, self._container)]
         every = dataclasses.replace(request, enable=choices)
         return [name for name in dict.fromkeys([*applied, *self._outcome(every)[1]]) if name in choices]
+
+    def _by_quantizing(self, target: Target) -> Iterator[Advice]:
+        if target.runtime in (Runtime.GPU, Runtime.OPENCV) or (share := self._share(_DENSE_OPS)) < _MIN_DENSE_SHARE:
+            return
+        request = dataclasses.replace(self._request, quantize="int8", target=_words(target, Runtime.ONEDNN))
+        lower(copy_package(self._package), self._container, request.settings([]), journal := Journal())
+        if count := len(Quantization.of(journal, {}).integer_layers):
+            yield Advice(
+                f"--target {request.target} --quantize int8",
+                f"would run {count} dense layer(s) in integers, if the server has oneDNN and the answers may change; "
+                f"matrix products take {share:.0%} of the time",
+            )
 
     def _by_fixing_shapes(self) -> Iterator[Advice]:
         """Only where all calls agree on them."""
@@ -110,3 +131,8 @@ class _Advisor:
 
     def _share(self, ops: Sequence[str]) -> float:
         return mean(call.models[-1].share_of(ops) for call in self._calls)
+
+
+def _words(target: Target, runtime: Runtime) -> str:
+    """Those of `--target`, for another runtime of the same release."""
+    return ",".join([runtime.value, *([target.release.name] if target.release else [])])
