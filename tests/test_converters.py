@@ -88,3 +88,33 @@ def test_a_model_that_skips_masked_tokens_still_converts(converter, tmp_path):
     case = converters.Case(tmp_path / "original", ["ids"], ["y"], [[feed]], "serving_default")
     assert "skip-masked-tokens" in tftrim.optimize(case.model).summary["rules"]
     assert_same(embed(feed)["y"], converter(converters.optimized(case, tmp_path))[0][0])
+
+
+@pytest.mark.parametrize("converter", [converters.litert, converters.onnx])
+def test_a_respelled_transformer_still_converts(converter, tmp_path):
+    table, heads, out = (
+        RANDOM.normal(0, 0.06, shape).astype("f") for shape in [(8192, 256), (6, 256, 4, 64), (4, 64, 256)]
+    )
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 6], tf.int32, "ids")])
+    def next_logits(ids):
+        x = tf.gather(embedding := tf.constant(table), ids)
+        for layer in np.split(heads, 2):
+            mean, variance = tf.nn.moments(x, [2], keepdims=True)
+            x = tf.nn.batch_normalization(x, mean, variance, None, None, 1e-5)
+            q, k, v = (tf.einsum("abc,cde->abde", x, each) for each in layer)
+            scores = tf.where(np.tri(6, dtype=bool), tf.einsum("btnh,bsnh->bnts", q, k) / 8, -1e9)
+            x += tf.einsum("btnh,nhd->btd", tf.nn.gelu(tf.einsum("bnts,bsnh->btnh", tf.nn.softmax(scores), v)), out)
+        return tf.matmul(x, embedding, transpose_b=True)[:, -1]
+
+    (tmp_path / "model.pb").write_bytes(next_logits.get_concrete_function().graph.as_graph_def().SerializeToString())
+    feeds = [[RANDOM.integers(0, 8192, (batch, 6), np.int32)] for batch in (1, 3)]
+    case = converters.Case(tmp_path / "model.pb", ["ids:0"], ["Identity:0"], feeds)
+    assert {"add-masks", "untranspose-shared-weights", "attend-without-keys"} <= {
+        *tftrim.optimize(case.model).summary["rules"]
+    }
+    (folder := tmp_path / "optimized").mkdir()
+    results = converter(converters.optimized(case, folder))
+    assert results
+    for feed, (actual,) in zip(feeds, results):
+        np.testing.assert_allclose(actual, next_logits(*feed), atol=1e-4)

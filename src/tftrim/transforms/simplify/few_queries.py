@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tftrim.core.dims import Shape, equal, less, less_equal
+from tftrim.core.dims import Shape, less, less_equal
 from tftrim.core.tensors import Array, ComputedTensor, Tensor, as_tensor, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, Stage, rule
@@ -19,18 +19,26 @@ from tftrim.views.linear import is_cheap_to_change
 _MANY_WEIGHTS = 1 << 16
 """With fewer, the ops that this adds cost a short request more than it gains."""
 _MIN_TOKENS = 4
+_SWAPPED = [0, 2, 1, 3]
 _HEADS_FIRST = [2, 1, 0, 3]
 """Swaps the batch with the one query, so that each head has one product for the whole batch."""
 
 _WEIGHTS = var.weights.where(lambda weights: weights.tensor and is_cheap_to_change(weights))
 _PRODUCT = op.MatMul(var.x, _WEIGHTS, transpose_a=False, transpose_b=False).sole
 _LAYER = _PRODUCT | plus(_PRODUCT, var.bias.where(lambda bias: bias.tensor and bias.shape.rank == 1)).sole
-_HEADS = op.Transpose(op.Reshape(_LAYER, ANY), ANY.where(lambda order: order.ints == (0, 2, 1, 3)))
+_SWAP = ANY.where(lambda order: order.ints == tuple(_SWAPPED))
+_WHOLE = op.Reshape(_LAYER, ANY).where(lambda heads: len(readers(heads)) == 1)
+_SWAPPED_WHOLE = op.Transpose(_WHOLE, _SWAP).where(lambda heads: len(readers(heads)) == 1)
+_SWAPPED_PART = op.Transpose(var.part.where(lambda part: part.node.op == "Split" and len(readers(part)) == 1), _SWAP)
 
 
 class _Projection(NamedTuple):
     """Some columns of a dense layer on the rows of `x`, as [batch, heads, tokens, depth]."""
 
+    part: Value
+    """They, as the layer or its Split gives them."""
+    is_swapped: bool
+    """Whether the heads of `part` come before its tokens already."""
     x: Value
     weights: Tensor
     bias: Tensor
@@ -69,7 +77,7 @@ def attend_without_keys(node: Node, patch: Patch) -> Patch | None:
     padded = patch.op("PadV2", key.x, [[0, 0], [0, 1]], 1)
     sizes = SizeBuilder(patch, product)
     target = sizes.reshape_target(Shape.of(key.shape[0], 1, key.shape[2], padded.shape[1]))
-    if target is None or not _narrow_others(keys, values, patch):
+    if target is None or not _narrow_others(key.part, value.part, patch):
         return None
     tokens = patch.op("Reshape", padded, target)
     queries = dict(patch.replacements).get(queries, queries)
@@ -79,17 +87,28 @@ def attend_without_keys(node: Node, patch: Patch) -> Patch | None:
 
 
 def _projection(value: Value) -> _Projection | None:
-    split = value.produced_by("Split")
-    whole = split.inputs[1] if split and split.inputs[0].ints == (1,) else value
-    found, heads = _HEADS.match(whole), value.shape[1::2].static if value.shape.rank == 4 else None
-    if found is None or not heads or not equal(whole.shape[1::2].size, found.weights.shape[1]):
+    """The heads may be moved ahead of the tokens before a Split or after it."""
+    late = _SWAPPED_PART.match(value)
+    projection = _columns_in(late.part if late else value)
+    return projection if projection and projection.is_swapped == (late is None) else None
+
+
+def _columns_in(part: Value) -> _Projection | None:
+    split = part.produced_by("Split")
+    whole = split.inputs[1] if split else part
+    is_swapped = whole.node.op == "Transpose"
+    found, order = (_SWAPPED_WHOLE.match(whole), range(4)) if is_swapped else (_WHOLE.match(whole), _SWAPPED)
+    if found is None or part.shape.rank != 4 or (split and split.inputs[0].ints != (order[1],)):
         return None
-    if len(readers(whole)) != 1 or len(readers(whole.node.inputs[0])) != 1:
+    shape = Shape([part.shape[axis] for axis in order])
+    heads = shape[1::2].static
+    if not heads or len(part.node.outputs) * heads[0] * heads[1] != found.weights.shape[1]:
         return None
     weights = found.weights.tensor
     bias = found.bias.tensor if found.bias else as_tensor(np.zeros(weights.shape[1], np.float32))
+    first = part.port * heads[0] * heads[1]
     is_plain = bias.shape == weights.shape[1:] and found.x.shape[1] == weights.shape[0]
-    return _Projection(found.x, weights, bias, value.port * heads[0] * heads[1], value.shape) if is_plain else None
+    return _Projection(part, is_swapped, found.x, weights, bias, first, shape) if is_plain else None
 
 
 def _pays(key: _Projection, softmax: Node, queries: Value) -> bool:
@@ -117,7 +136,7 @@ def _narrow_others(keys: Value, values: Value, patch: Patch) -> bool:
     """Give what else a joint layer makes, such as the queries, a layer of its own."""
     for part in dict.fromkeys([*keys.node.outputs, *values.node.outputs]):
         if part.uses and part not in (keys, values):
-            if (projection := _projection(part)) is None or (own := _own_layer(projection, part.node, patch)) is None:
+            if (projection := _columns_in(part)) is None or (own := _own_layer(projection, part.node, patch)) is None:
                 return False
             patch.replace(part, own)
     return True
@@ -133,4 +152,5 @@ def _own_layer(projection: _Projection, user: Node, patch: Patch) -> Value | Non
     if (target := SizeBuilder(patch, user).reshape_target(Shape.of(batch, tokens, heads, depth))) is None:
         return None
     layer = patch.op("BiasAdd", patch.op("MatMul", projection.x, cut(projection.weights)), cut(projection.bias))
-    return patch.op("Transpose", patch.op("Reshape", layer, target), [0, 2, 1, 3])
+    own = patch.op("Reshape", layer, target)
+    return patch.op("Transpose", own, _SWAPPED) if projection.is_swapped else own
