@@ -97,6 +97,7 @@ def _fixed(shape: str) -> list[str]:
 def _wrong_heirs(before: list[Json], after: list[Json]) -> Iterator[str]:
     lost = Counter(family_of(node["op"]) for node in before if node["outcome"] == "removed" and node["role"] == "op")
     heirs = {node["heir"] for node in before}
+    old = {node["heir"] for node in before if node["outcome"] in ("kept", "edited")}
     for index, node in enumerate(after):
         family = family_of(node["op"])
         if family and family[0] == "MatMul" and lost[family] and node["role"] == "op" and index not in heirs:
@@ -108,7 +109,8 @@ def _wrong_heirs(before: list[Json], after: list[Json]) -> Iterator[str]:
         if node["outcome"] == "kept" and now["op"] != node["op"]:
             yield f"{subject} is kept, but as {now['op']}"
         family = family_of(node["op"])
-        if family and node["outcome"] != "folded" and family_of(now["op"]) != family and _has_kin(now, after, family):
+        is_new = node["outcome"] == "replaced" and node["heir"] not in old  # an old node may well give the same value
+        if family and is_new and family_of(now["op"]) != family and _has_kin(now, after, family):
             yield f"{subject} is now {now['op']} node {now['name']}"
         if family and family[0] == "MatMul" and family_of(now["op"]) == family:
             for weight in (before[index] for index, _ in node["inputs"]):

@@ -70,13 +70,14 @@ y = Reshape(MatMul(Reshape(x, [-1, 6]), w), Pack(4, t, 6))"""
     assert_freed(graph("x: f32[4,t,6]", text, w=W), (5, 6), 4)
 
 
+@pytest.mark.parametrize("batch", [1, 4])
 @pytest.mark.parametrize("length", [5, "t"])
-def test_the_layer_norm_of_keras_2_is_freed(length):
+def test_the_layer_norm_of_keras_2_is_freed(length, batch):
     text = """n = Prod(Slice(Shape(x), [0], [2]), 0); rows = Reshape(x, Pack(1, n, 6, 1)); none = Const(empty)
 ones = Fill(Pack(n), 1.0); zeros = Fill(Pack(n), 0.0)
 normal = FusedBatchNormV3(rows, ones, zeros, none, none, data_format='NCHW', is_training=True)
 y = Reshape(normal, Shape(x))"""
-    assert_freed(graph(f"x: f32[4,{length},6]", text, empty=V[:0]), (5, 6), 4)
+    assert_freed(graph(f"x: f32[{batch},{length},6]", text, empty=V[:0]), (5, 6), batch)
 
 
 def test_a_size_that_only_a_reshape_fixes_is_freed():

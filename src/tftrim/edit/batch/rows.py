@@ -172,7 +172,11 @@ def _reshaped(node: Node, rows: Rows) -> Rows:
         if (outer := _quotient(before, output[:axis].size)) is not None
         and (inner := _quotient(after, output[axis + 1 :].size)) is not None
     ]
-    return max(places, key=lambda each: each.is_plain) if places else _refuse(node)
+
+    def fitness(place: Rows) -> tuple[bool, bool]:
+        return any(normalizes_rows_apart(user, place) for user in node.output.consumers), place.is_plain
+
+    return max(places, key=fitness) if places else _refuse(node)
 
 
 def _quotient(whole: Dim | None, part: Dim | None) -> Dim | None:
