@@ -75,3 +75,10 @@ def test_a_call_with_an_effect_that_nothing_waits_for_is_left_alone(call):
 
     assert not rules(LOOSE)
     assert rules(AWAITED)
+
+
+def test_the_border_of_a_cluster_keeps_its_control_edge():
+    inside = "_xla_compile_id='cluster'"
+    model = graph("x: f32[n]", f"done = NoOp({inside}); border = Identity(Sin(x), after=[done]); y = Cos(border)")
+    nodes = {node.name: node for node in tftrim.optimize(model, outputs="y").to_graph_def().node}
+    assert "^done" in nodes["border"].input

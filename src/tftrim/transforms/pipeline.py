@@ -31,6 +31,7 @@ from tftrim.transforms.lower import (
     size_checks,
     unfused_layers,
     variables,
+    winograd,
 )
 from tftrim.transforms.lower.opencv import file as opencv_file
 from tftrim.transforms.lower.opencv import ops as opencv_ops
@@ -126,6 +127,7 @@ BUILT_IN = Pipeline.of(
         "masks": [masks],
         "fused-norms": [fused_norms],
         "integers": [dense],
+        "winograd": [winograd],
         "padding": [padding],
         "constant-weights": [constant_weights],
         "unfused-layers": [unfused_layers],

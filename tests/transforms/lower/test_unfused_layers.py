@@ -23,8 +23,7 @@ def on_sequences(weights="w", x="x", size=256, flag=False):
 def saved(text, folder, functions=(), **options):
     """The model, after a check of its answers and that a second run leaves its ops alone."""
     original = graph(INPUTS, text, functions=functions, **ARRAYS)
-    model = tftrim.optimize(original, outputs="y", **options)
-    model.save(f"{folder}/out/")
+    model = tftrim.optimize(original, outputs="y", output=f"{folder}/out/", **options)
     reference = model.to_bytes() if "weights" in options else original
     assert_answers(folder / "out", [("serving_default", FEED)], [{"y": oracle.run(reference, ["y"], FEED)[0][0]}])
     again = tftrim.optimize(folder / "out", **options)
@@ -70,12 +69,12 @@ def test_a_large_layer_that_ran_unfused_stays_so(layer, options, tmp_path):
     ],
 )
 def test_other_layers_are_fused(layer, tmp_path):
-    saved(f"y = Exp({layer})", tmp_path)
+    saved(f"y = Exp({layer})", tmp_path, skip="untranspose-shared-weights")
     assert fused_layers(tmp_path / "out") == 1
 
 
 def test_a_fused_layer_keeps_its_bias_and_its_place_beside_an_unfused_one(tmp_path):
-    fused = f"Reshape(BiasAdd(MatMul({ROWS}, v), b), [2, 3, 256])"
+    fused = f"Reshape(BiasAdd(MatMul(Sin({ROWS}), v), b), [2, 3, 256])"
     saved(f"y = Atan2(BiasAdd({on_sequences()}, b), {fused})", tmp_path)
     assert fused_layers(tmp_path / "out") == 1
 

@@ -65,7 +65,8 @@ class _Padder:
             if layer in self._axes and layer not in seen:
                 seen.update((region := self._region_of(layer)).ports)
                 exits = self._exits(region)
-                if len({each.value for each in exits if each.is_narrow}) <= len(layers.keys() & region.ports):
+                affordable = 0 if self._scope.job.target.is_for_opencv else len(layers.keys() & region.ports)
+                if len({each.value for each in exits if each.is_narrow}) <= affordable:
                     plans.append((layer, region, exits))
         for layer, region, exits in plans:
             if self._scope.record(layer, layer):

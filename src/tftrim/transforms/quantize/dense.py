@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tftrim.core.dims import Shape
-from tftrim.core.tensors import Array, ComputedTensor, Tensor, as_tensor, dtypes
+from tftrim.core.tensors import LARGE_BYTES, Array, ComputedTensor, Tensor, as_tensor, dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, Scope, Stage, graph_pass, rule
-from tftrim.targets import Target
+from tftrim.targets import Runtime, Target
 from tftrim.targets.cpu import bodies_without_onednn, gains_in_integers
-from tftrim.transforms.lower.variables import supply_from_top
+from tftrim.transforms.lower.variables import KeptConstants, supply_from_top
 from tftrim.transforms.quantize.storage import input_scales, rounded_steps
 from tftrim.views.stored_weights import Weight
 
@@ -41,6 +41,10 @@ class _Weights(NamedTuple):
 
 class _Made(dict[Hashable, _Weights]):
     """Layers that shared their weights go on sharing them."""
+
+
+class _Plain(dict[Value, Value]):
+    """For a filter, its Bitcast."""
 
 
 class _Switches(set[Node]):
@@ -79,6 +83,25 @@ def quantize_dense_layers(node: Node, patch: Patch) -> Patch | None:
         job.memo(_Switches).add(switch.node)
         result = patch.op("SelectV2", patch.op("Less", switch, 0), patch.like(node, x, weights), result)
     return patch.replace(node, result)
+
+
+@rule("QuantizedConv2D", math=Math.EXACT, stage=Stage.LOWER, when=lambda target: target.runtime is Runtime.ONEDNN)
+def store_filters_as_int8(node: Node, patch: Patch) -> Patch | None:
+    """A large qint8 filter -> a Bitcast of int8, which TensorFlow folds. It copies qint8 as text while it loads."""
+    image, filters, *ranges = node.inputs
+    stored = filters.node.inputs[0] if filters.produced_by("Bitcast") else filters
+    tensor, kept = stored.tensor, patch.scope.job.memo(KeptConstants)
+    if filters.dtype is not dtypes.qint8 or tensor is None or tensor.nbytes < LARGE_BYTES:
+        return None
+    if stored is filters:
+        plain = patch.scope.memo(_Plain)
+        if filters not in plain or plain[filters].node not in patch.scope.graph:
+            stored = patch.const(ComputedTensor(dtypes.int8, tensor.shape, np.asarray, (tensor,), "plain"))
+            plain[filters] = patch.op("Bitcast", stored, type=dtypes.qint8)
+            kept.add(stored.node)
+        return patch.replace(node, patch.like(node, image, plain[filters], *ranges).node.outputs)
+    kept.add(stored.node)
+    return None
 
 
 @graph_pass(Stage.FIT, when=_asks_for_switches, required=True)

@@ -54,7 +54,8 @@ def drop_implied_controls(node: Node, patch: Patch) -> Patch | None:
     kept = set()
     # Later nodes have higher bits, and are the ones that can imply the others.
     for control in sorted(node.controls, key=lambda control: -(control.guards & ~guards.optional)):
-        if control.guards & ~covered or (node is graph.sink and control.effect is Effect.WRITE):
+        is_a_border = control.operator.is_clustered or (node is graph.sink and control.effect is Effect.WRITE)
+        if control.guards & ~covered or is_a_border:
             kept.add(control)
             covered |= 0 if runs_on_any_input else control.guards
     if len(kept) == len(node.controls):
