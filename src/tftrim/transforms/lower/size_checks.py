@@ -9,8 +9,10 @@ from tftrim.analysis.input_sizes import Axis, Demand, unenforced_sizes
 from tftrim.core.dims import Dim, Shape
 from tftrim.core.tensors import as_tensor
 from tftrim.ir import Effect, Graph, Module, Node, Value, ancestors
-from tftrim.ir.lookup import canonical_name
+from tftrim.ir.lookup import canonical_name, find_value
 from tftrim.rewrite import Scope, Stage, graph_pass
+from tftrim.rewrite.operands import RESHAPING_OPS
+from tftrim.semantics import is_elementwise
 from tftrim.targets import Container, Runtime, Target
 
 
@@ -43,22 +45,45 @@ def check_input_sizes(scope: Scope) -> None:
 def remaining_demands(module: Module, assumed: Mapping[str, Shape]) -> list[Demand]:
     """What must still be checked, after one check has been made to serve each Concat of columns."""
     demands = unenforced_sizes(module, assumed)
-    widths = {axis.value.shape[axis.number] for axis, wanted in demands if wanted == 1}
-    stacked = [node for node in module.graph.nodes if node.op == "ConcatV2" and _joins_columns(node, widths)]
+    nodes, unchecked = module.graph.by_name(), {axis.value.shape[axis.number] for axis, _ in demands}
+    sizes = (zip(shape.dims or (), find_value(nodes, name).shape.dims or ()) for name, shape in assumed.items())
+    ones = {forced for pairs in sizes for wanted, forced in pairs if wanted == 1} if demands else set()
+    stacked = [node for node in module.graph.nodes if node.op == "ConcatV2" and _joins_columns(node, ones, unchecked)]
     for join in stacked:  # Pack wants all alike, and Squeeze wants one element; Concat takes any widths
+        if unit := _unit_axis_of(join):
+            module.graph.recast(unit, "Pack", join.inputs[:-1], axis=1)
+            module.graph.remove(join)
+            continue
         stack = module.graph.add(module.graph.make(f"{join.name}/stacked", "Pack", join.inputs[:-1], axis=1))
         stack.effect, stack.device = Effect.NONE, join.device
         module.graph.recast(join, "Squeeze", stack.outputs, squeeze_dims=(2,))
     return unenforced_sizes(module, assumed) if stacked else demands
 
 
-def _joins_columns(join: Node, widths: set[Dim | None]) -> bool:
-    """`widths` are the sizes that are yet to be checked to be 1."""
+def _joins_columns(join: Node, ones: set[Dim | None], unchecked: set[Dim | None]) -> bool:
+    """`ones` are the sizes that are assumed to be 1."""
     *parts, axis = join.inputs
     if len(parts) < 3 or axis.ints not in ((1,), (-1,)) or join.is_pinned or join.operator.is_clustered:
         return False
     given = {part.shape[1] if part.shape.rank == 2 else None for part in parts} - {1}
-    return bool(given) and None not in given and given <= widths
+    if None in given or not given <= ones or given.isdisjoint(unchecked):
+        return False
+    return bool(_unit_axis_of(join)) or not _is_reshaped(join.output)
+
+
+def _unit_axis_of(join: Node) -> Node | None:
+    """The ExpandDims that alone reads the join, and gives it the shape of the stack."""
+    user = join.output.consumers[0] if join.output.has_one_use and not (join.controls or join.control_users) else None
+    return user if user and user.op == "ExpandDims" and user.inputs[1].ints in ((2,), (-1,)) else None
+
+
+def _is_reshaped(value: Value) -> bool:
+    """Then optimizing the result again would merge the Squeeze into that Reshape."""
+    while value.has_one_use and is_elementwise(user := value.consumers[0]):
+        if any(each is not value and each.shape.rank != 0 for each in user.inputs):
+            break
+        value = user.output
+    return any(user.op in RESHAPING_OPS for user in value.consumers)
 
 
 def _ensure_shape(scope: Scope, value: Value) -> bool:
