@@ -56,13 +56,13 @@ def joined_features(p, x):
     return p.emit(text, x, dtype="f32", dims=(x.dims[0], width), rounds=True)
 
 
-@pattern("i32", rank=2, sharp=True)
+@pattern("f32", "i32", rank=2, sharp=True)
 def sparse_column(p, x):
     """As `safe_embedding_lookup_sparse` spells it, on the entries that are not 0."""
     if x.rank != 2:
         return None
     places, shape = p.name(f"Where({x})"), p.name(f"Shape({x}, out_type=i64)")
-    ids = p.name(f"Sub(FloorMod(GatherNd({x}, {places}), 4), {p.choice(0, 1)})")
+    ids = p.name(f"Sub(Bucketize(GatherNd({x}, {places}), boundaries=[-1.0, 0.5, 2.0]), {p.choice(0, 1)})")
     kept = p.name(f"Reshape(Where(GreaterEqual({ids}, 0)), [-1])")
     fill = p.name(f"SparseFillEmptyRows(GatherV2({places}, {kept}, 0), GatherV2({ids}, {kept}, 0), {shape}, 0)")
     rows = f"StridedSlice({fill}, [0, 0], [0, 1], [1, 1], begin_mask=1, end_mask=1, shrink_axis_mask=2)"

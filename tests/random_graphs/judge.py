@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from random_graphs import arithmetic, control, hazards, idioms, movement, readers, sequences, transformers  # noqa: F401 - for their patterns
+from random_graphs import arithmetic, control, features, hazards, idioms, movement, readers, sequences, transformers  # noqa: F401 - for their patterns
 from random_graphs.program import Program, Val
 from support import oracle, served
 from support.graphs import graph, parse_inputs

@@ -48,7 +48,7 @@ def sole(value: Value, *ops: str) -> Node | None:
     node = value.node
     if (ops and node.op not in ops) or not value.has_one_use or not node.operator.is_understood:
         return None
-    return node if is_replaceable(node) and sum(len(each.uses) for each in node.outputs) == 1 else None
+    return None if any(each.uses for each in node.outputs if each is not value) or not is_replaceable(node) else node
 
 
 def is_replaceable(node: Node) -> bool:

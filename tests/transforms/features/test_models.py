@@ -1,5 +1,6 @@
 """Feature columns and lookup tables, as TensorFlow exports them."""
 
+import converters
 import numpy as np
 import pytest
 
@@ -159,3 +160,26 @@ def test_segments_in_tensorflow_js(tmp_path, call):
         ids, rows = np.array([[2, 0, 0, 1], [0, 2, 2, 3]], "int32")[:, :count]
         feed = {"x": RANDOM.normal(size=(3, 2)).astype("f"), "ids": ids, "rows": rows}
         tfjs.assert_same_outputs({"y": run(model, ["y"], feed)[0][0]}, tfjs.run(path, **feed))
+
+
+@pytest.mark.parametrize("converter", [converters.litert, converters.onnx])
+def test_merged_features_still_convert(converter, tmp_path):
+    def weights(*shape):
+        return RANDOM.normal(size=shape).astype("f")
+
+    with v1_session() as session:
+        ids = {f"i{k:02}": v1.placeholder(tf.int64, [None], f"i{k:02}") for k in range(14)}
+        numbers = {f"x{k}": v1.placeholder(tf.float32, [None, 1], f"x{k}") for k in range(6)}
+        parts = [tf.gather(weights(k + 5, 4), tf.where(i < 0, i + k + 5, i)) for k, i in enumerate(ids.values())]
+        parts += [tf.nn.relu(tf.nn.bias_add(x @ weights(1, 4), weights(4))) for x in numbers.values()]
+        parts += [tf.one_hot(i, 50 + k) for k, i in enumerate(list(ids.values())[:4])]
+        joined = tf.concat(parts, 1)
+        y, inputs = joined @ weights(joined.shape[1], 128), ids | numbers
+        feed = [*RANDOM.integers(-2, 5, (len(ids), 3)), *weights(len(numbers), 3, 1)]
+        expected = session.run(y, dict(zip(inputs.values(), feed)))
+        save(session, tmp_path, inputs, {"y": y})
+    case = converters.Case(tmp_path / "in", list(inputs), ["y"], [feed], "serving_default")
+    (tmp_path / "out").mkdir()
+    result = converters.optimized(case, tmp_path / "out")
+    assert ops_in(result.model).count("GatherV2") == 2
+    assert_same(expected, converter(result)[0][0])

@@ -33,6 +33,8 @@ SLICE_OPS = ("Slice", "StridedSlice")
 READING_OPS = (*SLICE_OPS, "Gather", "GatherV2", *FORWARD_CONVOLUTIONS)
 MEASURING_OPS = ("Shape", "Size")
 _MAX_ATTEMPTS = 3
+_MAX_PORTS = 64
+"""A parser has thousands, and the reader of each would count the uses of all."""
 
 
 class Reading(NamedTuple):
@@ -130,6 +132,8 @@ class _Demand:
         while pending:
             value, picks = pending.pop()
             node = value.node
+            if len(node.outputs) > _MAX_PORTS:
+                continue
             if node not in unheard:
                 self._picks[node] = picks
                 unheard[node] = sum(user.op not in MEASURING_OPS for each in node.outputs for user, _ in each.uses)
