@@ -15,7 +15,7 @@ from tftrim.transforms.control_flow import (
     loop_variables,
     signatures,
 )
-from tftrim.transforms.features import dense_layers, encodings, lookups, merging, sparse
+from tftrim.transforms.features import columns, dense_layers, encodings, lookups, merging, sparse
 from tftrim.transforms.lower import (
     compilation,
     constant_weights,
@@ -102,7 +102,7 @@ BUILT_IN = Pipeline.of(
         "convolutions": [convolutions],
         "dependencies": [dependencies],
         "duplicates": [duplicates],
-        "features": [sparse, encodings, lookups, merging, dense_layers],
+        "features": [sparse, encodings, lookups, merging, dense_layers, columns],
         "slices": [slices],
         "joins": [joins],
         "gathers": [gathers],

@@ -33,6 +33,8 @@ ONE_PATH = "StringToHashBucketFast FloorMod AddV2 GatherV2"
 NORMALIZED = "RealDiv(Sub(x{i}, {size}.0), {i}.5)"
 DENSE = "Relu(BiasAdd(MatMul(x{i}, [[{i}.5, -{size}.0]]), [1.0, {i}.0]))"
 IS_MASKED = "Equal(x{i}, '')"
+WRAPPED = "SelectV2(Less(x{i}, 0), AddV2(x{i}, {size}), x{i})"
+PAIRS = np.arange(0, 300, 2)
 ODD = [{f"x{i}": np.roll([[np.nan], [np.inf], [0], [1.5], [-2], [-np.inf], [3]], i) for i in range(6)}]
 
 test_runs = table(
@@ -49,13 +51,13 @@ test_runs = table(
     fires(MERGE, inputs("f32[n,1]"), f"y = ConcatV2({each(NORMALIZED)}, -1)", ops="ConcatV2 Sub RealDiv"),
     fires(MERGE, inputs("f32[n,1]"), f"y = ConcatV2({each(DENSE)}, 1)", feeds=ODD),
     fires(MERGE, inputs("i32[n]"), f"y = ConcatV2({each('OneHot(x{i}, 3, 1.0, 0.0)')}, 1)", ops="Pack OneHot Reshape"),
-    fires(MERGE, inputs("i32[n]"), f"y = Pack({each('SelectV2(Less(x{i}, 0), AddV2(x{i}, {size}), x{i})')}, axis=1)"),
+    fires(MERGE, inputs("i32[n]"), f"y = Pack({each(WRAPPED)}, axis=1)"),
     stays(MERGE, inputs("f32[n,1]"), f"y = ConcatV2({each(NORMALIZED)}, 0)"),
     stays(MERGE, inputs("f32[n,m]"), f"y = ConcatV2({each(NORMALIZED)}, 1)"),
     stays(MERGE, inputs("f32[n,300]"), f"y = ConcatV2({each(NORMALIZED)}, 1)"),
     stays(MERGE, inputs("f32[n,2]"), f"y = ConcatV2({each('Relu(MatMul(x{i}, [[1.0], [{i}.0]]))')}, 1)"),
     stays(MERGE, inputs("string[n]"), f"y = Pack({each(IS_MASKED)}, axis=1)"),
-    stays(MERGE, inputs("i32[n]"), f"y = ConcatV2({each('GatherV2(t{i}, Abs(x{i}), 0)', 2)}, 1)", **TABLES),
+    stays(MERGE, inputs("i32[n]", 14), f"y = ConcatV2({each('GatherV2(t{i}, x{i}, 0)', 14)}, 1)", **TABLES),
 )
 
 MIXED = each(f"{HASHED}, Tanh(z)", 10)
@@ -89,11 +91,11 @@ test_sums = table(
 )
 
 
-@pytest.mark.parametrize("bad", [-1, SIZES[3], 2**31 - 1, -(2**31)])
+@pytest.mark.parametrize("bad", [-1 - SIZES[3], SIZES[3], 2**31 - 1, -(2**31)])
 def test_an_id_beyond_its_table_fails_and_reads_no_neighbour(bad):
     count = len(SIZES)
-    good = {f"x{i}": np.array([0, size - 1], "int32") for i, size in enumerate(SIZES)}
-    text = f"y = Pack({each('GatherV2(t{i}, x{i}, 0)', count)}, axis=1)"
+    good = {f"x{i}": np.array([-size, size - 1], "int32") for i, size in enumerate(SIZES)}
+    text = f"y = Pack({each(f'GatherV2(t{{i}}, {WRAPPED}, 0)', count)}, axis=1)"
     result = check_rewrite(MERGE, inputs("i32[n]", count), text, feeds=[good], math="exact", **TABLES)
     with pytest.raises(oracle.tf.errors.InvalidArgumentError, match="is not in"):
         oracle.run(result, ["y"], good | {"x3": [0, bad]})
@@ -117,3 +119,12 @@ def test_a_table_that_is_read_elsewhere_is_not_stored_twice():
         [dim.size for dim in node.attr["value"].tensor.tensor_shape.dim] for node in result.node if node.op == "Const"
     ]
     assert counts[MERGE] and sum(shape[0] for shape in shapes if shape[1:] == [4]) == sum(SIZES[:8])
+
+
+COLUMNS = "gather-columns-as-rows"
+
+test_columns = table(
+    fires(COLUMNS, "x: f32[n,300]", "y = GatherV2(x, k, 1)", ops="Transpose GatherV2 Transpose", also=None, k=PAIRS),
+    stays(COLUMNS, "x: f32[1,300]", "y = GatherV2(x, k, 1)", k=PAIRS),
+    stays(COLUMNS, "x: f32[n,3000]", "y = GatherV2(x, k, 1)", k=PAIRS),
+)

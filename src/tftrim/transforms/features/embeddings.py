@@ -13,7 +13,7 @@ from tftrim.rewrite import Patch
 from tftrim.transforms.features.likeness import Batches, Kind, cohort
 from tftrim.transforms.features.stacking import by_column, for_each, shifted
 from tftrim.transforms.simplify.joins import gather_axis
-from tftrim.views.features import side_by_side, width_of
+from tftrim.views.features import side_by_side, unshaped, width_of
 
 _MAX_STACK_BYTES = 256 << 20
 """A stack is in memory all at once while it is written."""
@@ -36,7 +36,9 @@ def _key(patch: Patch, node: Node) -> Hashable | None:
         or not rows.stored_bytes == rows.nbytes < _MAX_STACK_BYTES
     ):
         return ids.dtype, table
-    return ids.dtype, cohort(patch, table), rows.shape[1:], _is_in_range(node)
+    if not (is_in_range := _is_in_range(node)) and not unshaped(ids).produced_by("SelectV2"):
+        return ids.dtype, table  # guarding the ids pays only if their wrapping or masking is merged too
+    return ids.dtype, cohort(patch, table), rows.shape[1:], is_in_range
 
 
 def _batches(nodes: list[Node]) -> Batches:
