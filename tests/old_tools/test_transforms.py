@@ -146,7 +146,7 @@ def test_every_transform_is_compared():
     ],
 )
 def test_answers_survive_where_the_original_takes_risks(transform, transforms, text):
-    before, [feed] = build(text, input_for(transforms)), oracle.sample_feeds(input_for(transforms), sizes=(1,))
+    before, feed = build(text, input_for(transforms)), oracle.sample_feeds(input_for(transforms), sizes=(1,))[0]
     feeds = [{"x": sign * np.abs(feed["x"])} for sign in (1, -1)]
     oracle.assert_same_answers(before, transform(before, transforms), ["y"], feeds)
 

@@ -55,7 +55,7 @@ def _parse_strings(text: str, shape: Shape) -> Any:
 
 def _strings(given: Any) -> Tensor:
     tensor = as_tensor(given, dtypes.string)
-    if not all(isinstance(item, bytes) for item in tensor.array().flat):
+    if not all(isinstance(item, bytes) for item in tensor.array().ravel()):
         raise ValueError
     return tensor
 

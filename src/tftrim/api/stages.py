@@ -71,7 +71,7 @@ def simplify(
 
     def may_suit_opencv() -> bool:
         is_open = settings.target.runtime is Runtime.ANY and container is Container.GRAPH_DEF
-        return is_open and Reading(package.modules[0].graph).knows_every_op
+        return is_open and not request.weights and Reading(package.modules[0].graph).knows_every_op
 
     package.opencv_obstacles = None
     if may_suit_opencv():

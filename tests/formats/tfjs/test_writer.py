@@ -35,7 +35,7 @@ def test_a_network_runs_with_fused_kernels_from_several_shards(tmp_path):
         x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(image, kernel, 2, "SAME"), bias))
         x = tf.nn.relu6(tf.nn.bias_add(tf.nn.depthwise_conv2d(x, depthwise, [1, 1, 1, 1], "VALID"), shift))
         logits = tf.nn.bias_add(tf.reduce_mean(x, [1, 2]) @ dense, offset)
-        best = tf.math.top_k(tf.nn.gelu(logits[:, -50:]), 3)
+        best = tf.math.top_k(tf.nn.gelu(tf.reshape(logits, [-1, 6000, 50])[:, -1] + tf.reduce_max(logits)), 3)
         return {"scores": best.values, "classes": best.indices, "again": best.values, "image": image}
 
     path = convert(tmp_path, serve, weights, image=tf.TensorSpec([None, 8, 8, 3]))

@@ -265,7 +265,7 @@ def as_tensor(value: Any, dtype: DType | None = None) -> Tensor:
             dtype = dtypes.int32 if is_empty else _PYTHON_DEFAULTS.get(dtype, dtype)
     array = np.asarray(value, dtype.numpy)
     if dtype is dtypes.string:
-        items = [item.encode() if isinstance(item, str) else item for item in array.flat]
+        items = [item.encode() if isinstance(item, str) else item for item in array.ravel()]
         array = np.array(items, object).reshape(array.shape)
     return ArrayTensor(array, dtype)
 
