@@ -224,14 +224,20 @@ def test_a_counter_that_only_anchors_constants_goes():
 
 @both_forms
 @pytest.mark.parametrize(
-    "invariant", ["Exp(w)", "Mul(w, Const(2.0))", "Neg(Transpose(Square(Transpose(w, Const([1, 0]))), Const([1, 0])))"]
+    "invariant",
+    [
+        "Exp(w)",
+        "Mul(w, Const(2.0))",
+        "RealDiv(Const(2.0), Erf(w))",
+        "Neg(Transpose(Square(Transpose(w, Const([1, 0]))), Const([1, 0])))",
+    ],
 )
 def test_invariant_work_is_done_before_the_loop(form, invariant):
     case = counting(form, "a: f32; w: f32", ["x", "Tanh(x)"], [f"AddV2(a, {invariant})", "w"], "y = Identity(a_end)")
     text, building = case
     result = check_rewrite("hoist-invariants", X, text, also=None, **building)
     inside = [node.op for each in result.library.function for node in each.node_def]
-    assert not {"Exp", "Mul", "Square", "Transpose"} & set(inside)
+    assert not {"Exp", "Mul", "RealDiv", "Square", "Transpose"} & set(inside)
 
 
 @both_forms
