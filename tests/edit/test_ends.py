@@ -172,3 +172,11 @@ def test_verification_follows_the_edits(tmp_path):
     statuses = {each["name"]: each["status"] for each in model.summary["verification"]["outputs"]}
     assert statuses.keys() == {"a", "b", "h"} and set(statuses.values()) <= {"same", "approximate"}
     assert "--verify compares batches of 4 only, since the original takes no others" in model.notes
+
+
+def test_an_iterator_that_is_no_input_is_named():
+    with v1_session() as session:
+        features, _ = tf.compat.v1.data.make_one_shot_iterator(tf.data.Dataset.from_tensors(([1.0], 0))).get_next()
+        tf.negative(features, "y")
+    notes = tftrim.optimize(session.graph_def, outputs="y").notes
+    assert any(note.endswith("--inputs: IteratorGetNext:0") for note in notes)

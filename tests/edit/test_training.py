@@ -275,11 +275,24 @@ def test_resource_reads_of_constants_are_repaired_and_verified():
     assert any("after the repair" in note for note in model.notes)
 
 
-def test_a_frozen_counter_is_a_variable_again(tmp_path):
-    model = tftrim.optimize(misfrozen(lambda x: x + v1.assign_add(v1.get_variable("n", initializer=0.0), 1.0)))
+@pytest.mark.parametrize("resource", [False, True])
+@pytest.mark.parametrize("gathers", [False, True])
+def test_a_frozen_counter_is_a_variable_again(resource, gathers, tmp_path):
+    def build(x):
+        n = v1.get_variable("n", initializer=[0.0], use_resource=resource)
+        slow_one = tf.reduce_max(tf.linalg.eye(300) @ tf.linalg.eye(300) + 0 * tf.reduce_sum(x))  # an early read wins
+        with tf.control_dependencies([v1.assign_add(n, [slow_one])]):
+            return x + (tf.gather(n, 0) if gathers else n.read_value())
+
+    model = tftrim.optimize(misfrozen(build))
     with pytest.raises(tftrim.InputError, match="written by AssignAdd"):
         model.to_bytes()
     model.save(f"{tmp_path}/out/")
     with v1_session() as session:
         v1.saved_model.load(session, ["serve"], str(tmp_path / "out"))
         assert_close([X + 1, X + 2], [session.run("y:0", {"x:0": X}) for _ in range(2)])
+
+
+def test_the_outputs_are_guessed_behind_awaited_updates(tmp_path):
+    path = checkpoint(lambda x: batch_norm(x, awaited=True, flag=v1.placeholder(tf.bool, [], "on")), tmp_path)
+    assert list(tftrim.load(path).signatures["serving_default"]["outputs"]) == ["y"]

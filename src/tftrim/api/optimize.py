@@ -14,7 +14,7 @@ from tftrim.api.lowering import lower
 from tftrim.api.model import Model, Source, copy_package, name_list, open_package
 from tftrim.api.preparing import prepare
 from tftrim.api.request import Request
-from tftrim.core.errors import InputError, Problem
+from tftrim.core.errors import InputError, Problem, listed, nearest
 from tftrim.formats import Package
 from tftrim.formats.paths import local_name, local_path
 from tftrim.report.quantization import Quantization
@@ -77,10 +77,14 @@ class Optimization:
 
     def finish(self) -> Summary:
         """Lower the package, and verify it, write it and report on it as far as the request asks."""
+        kept_float = name_list(self.request.keep_float) or ()
         layer_errors = self._measure_layers() if self.request.measures_layers else {}
         package, request, journal = self.package, self.request, self.journal
         tuning = self._tune() if request.tune else None
         lower(package, self.container, self.settings, journal)
+        if unknown := [name for name in kept_float if name not in journal.dense_layers]:
+            hint = nearest(unknown[0], journal.dense_layers)
+            package.notes.append(f"--keep-float has no effect on {listed(unknown)}, which is no dense layer{hint}")
         ops_after, verification, size = count_needed_ops(package.modules), None, None
         if self._original is not None:
             from tftrim.api.verify import verify_optimized

@@ -119,7 +119,7 @@ def _note_defaults(module: Module, notes: list[str]) -> None:
     optional = [node for node in module.graph.nodes if node.op == "PlaceholderWithDefault" and not node.output.is_fed]
     needed = ancestors([module.graph.sink]) if optional else {}
     if names := [node.name for node in optional if node in needed]:
-        notes.append(f"no input, so fixed at the default: {listed(names)}; to go on feeding one, name it in --inputs")
+        notes.append(f"optional inputs, now fixed at the default: {listed(names)}; those named in --inputs stay inputs")
 
 
 def _note_unsaved_variables(package: Package) -> None:

@@ -53,8 +53,9 @@ def _show_model(model: ModelInfo) -> None:
     for signature in model.signatures:
         show()
         _show_signature(signature)
-    show()
-    show_table(("Op", "Count"), model.ops.items(), "<>")
+    if model.ops:
+        show()
+        show_table(("Op", "Count"), model.ops.items(), "<>")
 
 
 def _show_signature(signature: SignatureInfo) -> None:

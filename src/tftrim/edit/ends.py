@@ -13,6 +13,7 @@ from tftrim.ir import Graph, Module, Node, Signature, Value, ancestors
 from tftrim.ir.lookup import canonical_name, default_key, find_value
 from tftrim.ir.module import LOADING
 from tftrim.ir.node import INPUT_OPS, PLACEHOLDER_OPS
+from tftrim.ir.outputs import PIPELINE_OPS
 
 _MAX_NAMES_SHOWN = 8
 
@@ -46,6 +47,8 @@ def choose_ends(
         loading = {key: each for key, each in module.signatures.items() if key not in served}
         if inputs is None and signature.inputs and not has_named_signatures(module):
             notes.append(f"inputs, taken from the placeholders: {_listed(signature.inputs.values())}")
+        if inputs is None and not served and (names := _listed(_pipeline_ends(module, signature))):
+            notes.append(f"the data comes from a queue or an iterator; to feed it instead, name in --inputs: {names}")
         if outputs is None and not served:
             names = _listed([*signature.outputs.values(), *signature.targets])
             notes.append(f"outputs, taken from the nodes that nothing consumes: {names or 'none'}")
@@ -57,6 +60,14 @@ def choose_ends(
 
 def _listed(names: Iterable[str]) -> str:
     return listed(list(names), _MAX_NAMES_SHOWN)
+
+
+def _pipeline_ends(module: Module, signature: Signature) -> list[str]:
+    if not (sources := [node for node in module.graph.nodes if node.op in PIPELINE_OPS]):
+        return []
+    nodes = module.graph.by_name()
+    needed = ancestors(find_value(nodes, name).node for name in signature.outputs.values())
+    return [value.name for node in sources for value in node.outputs if any(user in needed for user in value.consumers)]
 
 
 def _at_top(ends: Sequence[End] | None, found: Found) -> list[End] | None:

@@ -6,7 +6,7 @@ from tftrim.core.dims import Shape
 from tftrim.core.errors import listed
 from tftrim.core.tensors import DType, dtypes
 from tftrim.edit.training.updates import SUBTRACTING_OPS, drop_update, moving_averages, source_of
-from tftrim.ir import Module, Node, Value, ancestors
+from tftrim.ir import Graph, Module, Node, Value, ancestors
 from tftrim.ir.graph import clone
 from tftrim.ir.node import ENTER_OPS
 from tftrim.ir.resources import READ_OPS, assignment, is_handle, resource_of
@@ -28,18 +28,23 @@ def repair_frozen_variables(module: Module, *, keeps_updates: bool) -> list[str]
     needed = ancestors([graph.sink]) if uses else {}
     variables: dict[Node, Value] = {}
     names, has_frames = dict[str, None](), bool(uses) and any(node.op in ENTER_OPS for node in graph.nodes)
+    uses.sort(key=lambda use: use[0].op in READ_OPS)  # a read must know whether anything writes
     for user, index, const in [(u, i, source_of(u.inputs[i]).node) for u, i in uses if u in needed]:
         wanted = _wanted_type(user, index)
         if const not in variables and (const.tensor is None or const.output.is_fed):
             continue
-        if user.op in READ_OPS and user.attr("dtype") in (None, user.inputs[0].dtype):
+        is_direct = _is_direct(user.inputs[index], const)
+        is_read = user.op in READ_OPS and user.attr("dtype") in (None, user.inputs[0].dtype)
+        if is_read and not (is_direct and const in variables):
             read_value(graph, user, has_frames)
-        elif wanted and _is_direct(user.inputs[index], const):
+        elif wanted and is_direct:
             if const not in variables:
                 variables[const] = _thaw(module, const, wanted)
             if variables[const].dtype is wanted:
                 graph.set_input(user, index, variables[const])
         names[const.name] = None
+    for const, variable in variables.items():
+        _read_in_place(graph, const, variable)
     if not keeps_updates:
         _stop_averaging(module, set(variables.values()))
     module.is_opened |= bool(names)
@@ -78,6 +83,15 @@ def _thaw(module: Module, const: Node, wanted: DType) -> Value:
     else:
         graph.recast(const, "Identity", variable.outputs, T=dtype)
     return variable.output
+
+
+def _read_in_place(graph: Graph, const: Node, variable: Value) -> None:
+    """A read that waits for an update must see it; one read for all would race with the update."""
+    for user, index in list(const.output.uses):
+        if variable.dtype is not dtypes.resource and user is not graph.sink:
+            graph.set_input(user, index, variable)
+        elif user.op == "Identity" and user.attr("T") is const.attr("dtype"):
+            graph.recast(user, "ReadVariableOp", [variable], dtype=user.attr("T"))
 
 
 def _stop_averaging(module: Module, variables: set[Value]) -> None:

@@ -11,10 +11,10 @@ from tftrim.ir.resources import VARIABLE_OPS, upkeep_nodes
 from tftrim.ir.traversal import ancestors
 
 _GRADIENT = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?|gradient_tape)/(?:(.+?)_grad(?:_\d+)?/)?")
-_SOURCE_OPS = INPUT_OPS | {
-    "IteratorGetNext",
-    *(f"QueueDequeue{n}{v}" for n in ("", "Many", "UpTo") for v in ("", "V2")),
-}
+PIPELINE_OPS = frozenset(
+    {"IteratorGetNext", *(f"QueueDequeue{n}{v}" for n in ("", "Many", "UpTo") for v in ("", "V2"))}
+)
+_SOURCE_OPS = INPUT_OPS | PIPELINE_OPS
 _LAYER_OPS = ("MatMul", "BatchMatMul", "Conv", "DepthwiseConv", "FusedBatchNorm", "BiasAdd", "Add", "Einsum")
 _ENDING_OPS = frozenset({"Identity", "Reshape", "Squeeze", "Softmax", "Sigmoid", "Tanh", "Relu", "Softplus"})
 
@@ -23,9 +23,16 @@ def likely_outputs(graph: Graph, *, has_weights: bool) -> list[str]:
     """The nodes that nothing consumes. With its weights, a graph is meant for inference."""
     ends = [node for node in graph.nodes if all(after is graph.sink for after in node.successors)]
     computed = [node for node in ends if node.inputs or node.controls or node.operator.definition is None]
+    computed = [node for node in computed if not _marks_branch(node)]
     if has_weights:
         computed = _predictions(graph, computed) or computed
     return [name for node in computed or ends for name in [value.name for value in node.outputs] or [node.name]]
+
+
+def _marks_branch(node: Node) -> bool:
+    """`tf.cond` makes one for each branch, needed or not. Fetching it fails whenever the other branch runs."""
+    switch = node.op == "Identity" and len(node.inputs) == 1 and node.inputs[0].produced_by("Switch")
+    return bool(switch) and node.name.rpartition("/")[2] in ("switch_t", "switch_f")
 
 
 def _predictions(graph: Graph, ends: list[Node]) -> list[Node]:

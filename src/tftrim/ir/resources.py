@@ -56,9 +56,17 @@ def describe_resource(node: Node) -> str:
 
 
 def upkeep_nodes(graph: Graph) -> set[Node]:
-    """The nodes that initialize, train, save or restore variables, and all that come after them."""
+    """The nodes that initialize, train, save or restore variables, and all that come after them.
+
+    A computation that merely waits for an assignment, as a batch norm does for its updates, is not among them.
+    """
+
+    def followers(node: Node) -> list[Node]:
+        return [user for user in node.successors if not user.inputs or any(v.node is node for v in user.inputs)]
+
     found = {node for node in graph.nodes if node.op.removeprefix("Resource").startswith(_UPKEEP_PREFIXES)}
-    return set(ancestors(found, lambda node: node.successors))
+    steps = [node for node in found if not node.op.startswith("Assign")]
+    return {*ancestors(found, followers), *ancestors(steps, lambda node: node.successors)}
 
 
 def assignment(graph: Graph, variable: Node, value: Value) -> Node:

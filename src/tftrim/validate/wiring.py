@@ -131,7 +131,7 @@ def _describe_mismatch(node: Node, index: int) -> str:
     attr = arg.type_attr or arg.type_list_attr
     rule = f"input {index} ({arg.name}) of {node.op} must be {wanted}{f' by attr {attr}' if attr else ''}"
     if wanted is not None and wanted.base is value.dtype:
-        cure = "it must come from a variable; if that was frozen, remove the nodes that assign to it"
+        cure = "it must come from a variable; if that was frozen, `tftrim optimize` repairs it"
     else:
         cure = f"cast it, or correct {attr}" if attr else "cast it"
     return f"{rule}, but {value.name} is {value.dtype}; {cure}"

@@ -118,6 +118,11 @@ def test_the_worst_layer_stays_in_float_until_the_tolerance_holds(in_loop):
     assert tftrim.optimize(original, keep_float="fragile", **INT8).to_bytes() == model.to_bytes()
 
 
+def test_a_name_of_no_layer_is_pointed_out():
+    notes = tftrim.optimize(fragile(False), keep_float="fragil", **INT8).notes
+    assert "--keep-float has no effect on fragil, which is no dense layer; did you mean fragile?" in notes
+
+
 def test_the_summary(tmp_path):
     (tmp_path / "model.pb").write_bytes(fragile(False).SerializeToString())
     np.save(tmp_path / "x.npy", X)

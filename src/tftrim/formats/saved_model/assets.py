@@ -71,4 +71,4 @@ def carry_other_files(model_file: Path, folder: Path, is_untagged: bool, notes: 
     if copied:
         notes.append(f"copied from the model's folder: {listed(copied)}")
     if stale:
-        notes.append(f"left out, as true only of the original: {listed(stale)}")
+        notes.append(f"left out what describes only the original: {listed(stale)}")

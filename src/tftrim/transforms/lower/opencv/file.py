@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 import numpy as np
 
 from tftrim.core.tensors import LARGE_BYTES, ArrayTensor, ComputedTensor, Tensor
@@ -57,5 +59,5 @@ def refuse_what_opencv_lacks(scope: Scope) -> None:
     module = scope.job.module
     if scope.job.target.runtime is Runtime.OPENCV:
         refuse_obstacles(module, opencv.NAME, opencv.Reading(scope.graph).obstacle)
-    for _, problem in obstacle_problems(module, opencv.NAME, lambda node: new_obstacle(node, scope)):
+    for _, problem in islice(obstacle_problems(module, opencv.NAME, lambda node: new_obstacle(node, scope)), 1):
         scope.job.journal.say(f"{problem.message}, which the original did not need, at {problem.node}")
