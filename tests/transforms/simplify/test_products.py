@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from support.graphs import function
+from support import oracle
+from support.graphs import function, graph
 from support.layers import ATTENTIONS, MASKED_TOKENS, WEIGHTS
-from support.rewrites import check_rewrite, check_unchanged, op_types
+from support.rewrites import check_rewrite, check_unchanged, op_types, optimized
 from support.tables import fires, stays, table
 
 RANDOM = np.random.default_rng(0)
@@ -101,3 +102,26 @@ def test_a_loop_that_generates_tokens_holds_one_table():
     nodes = [*result.node, *(node for each in result.library.function for node in each.node_def)]
     shapes = [[dim.size for dim in node.attr["value"].tensor.tensor_shape.dim] for node in nodes if node.op == "Const"]
     assert [shape for shape in shapes if len(shape) == 2] == [[3, 8192]]
+
+
+def test_a_frame_takes_the_transposed_table():
+    entry = "frame_name='loop'"
+    text = f"""w = Enter(Const(table), is_constant=True, {entry}); first = Enter(ids, {entry})
+        turn = Merge(first, first)[0]; go = LoopCond(Less(Size(turn), Enter(Const(9), is_constant=True, {entry})))
+        last, now = Switch(turn, go); now = Identity(now); one = Enter(Const(1), is_constant=True, {entry})
+        best = ArgMin(MatMul(Gather(w, now), w, transpose_b=True), one, output_type=i32)
+        back = NextIteration(ConcatV2(now, best, Sub(one, one))); y = Exit(last); y2 = Identity(back)"""
+    original = graph("ids: i32[n]", text, **TIED)
+    original.node.remove(next(node for node in original.node if node.name == "y2"))
+    next(node for node in original.node if node.op == "Merge").input[1] = "back"
+    result, counts = optimized(original, ["ids"], ["y"])
+    assert counts[STEP] == 1
+    oracle.assert_same_answers(original, result, ["y"], [{"ids": np.array([3, 8000, 17], "i")}])
+
+
+def test_both_branches_take_the_transposed_table():
+    signature, head = "ids: i32; w: f32", "MatMul(Tanh(GatherV2(w, ids, 0)), w, transpose_b=True)"
+    branches = [function("head", signature, f"z = {head}", "z"), function("rows", signature, "z = Gather(w, ids)", "z")]
+    text = "y = If(Less(Size(ids), 2), ids, table, then_branch=fn('head'), else_branch=fn('rows'), Tout=[f32])"
+    feeds = [{"ids": np.array(each, "i")} for each in ([8000], [3, 17])]
+    check_rewrite(STEP, "ids: i32[n]", text, also=None, functions=branches, feeds=feeds, **TIED)
