@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tftrim.core.errors import InputError, ModelError, Problem, TftrimError
+from tftrim.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from tftrim.api.check import check as check
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
     from tftrim.api.profile import profile as profile
     from tftrim.api.shapes import infer_shapes as infer_shapes
     from tftrim.api.verify import verify as verify
-
-__version__ = "0.1.0"
 
 # Imported on first use, so that `tftrim --help` needs neither NumPy nor protobuf.
 _HOMES = {

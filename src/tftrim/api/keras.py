@@ -13,7 +13,7 @@ from typing import Any
 from tftrim import formats
 from tftrim.core.errors import InputError
 from tftrim.formats import Package
-from tftrim.formats.holding import PrivateFolder
+from tftrim.formats.private_folder import PrivateFolder
 from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
 from tftrim.runtime import keras_export
 from tftrim.runtime.bench import Bench

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tftrim import __version__
 from tftrim.api.advice import advise
 from tftrim.api.arguments import Shapes
 from tftrim.api.model import Names, Source, open_package
@@ -17,6 +16,7 @@ from tftrim.api.request import FilePath, Request
 from tftrim.api.running import narrowing, subject_of
 from tftrim.api.verify import open_second
 from tftrim.core.errors import ModelError
+from tftrim.core.version import __version__
 from tftrim.formats.atomic import atomic_file
 from tftrim.formats.paths import local_name
 from tftrim.report.html.profile import render_profile

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from tftrim import __version__
 from tftrim.api.arguments import Shapes, declared_shapes
 from tftrim.api.info import describe_package
 from tftrim.core.errors import InputError
+from tftrim.core.version import __version__
 from tftrim.edit.interface import has_named_signatures
 from tftrim.edit.renaming import new_key
 from tftrim.formats import Package

@@ -14,7 +14,6 @@ from typing import Any, NoReturn
 
 import click
 
-from tftrim import __version__
 from tftrim.cli.check import check
 from tftrim.cli.info import info
 from tftrim.cli.old_tools import OLD_TOOLS
@@ -25,6 +24,7 @@ from tftrim.cli.shapes import shapes
 from tftrim.cli.terminal import print_json, say, show_problems
 from tftrim.cli.verify import verify
 from tftrim.core.errors import InputError, ModelError, TftrimError
+from tftrim.core.version import __version__
 
 _ENDING_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGQUIT")]
 

@@ -3,32 +3,17 @@
 from __future__ import annotations
 
 import mmap
-import os
-import shutil
 import tempfile
-import weakref
 from pathlib import Path
 from typing import IO
 
 from tftrim.core.errors import InputError
 from tftrim.core.tensors import OpenFile, Region
 from tftrim.formats.package import Package
+from tftrim.formats.private_folder import PrivateFolder
 from tftrim.formats.saved_model import layout
 
 _MAX_BYTES_IN_MEMORY = 16 << 20
-
-
-class PrivateFolder:
-    """A temporary folder that goes when the last package that uses it does."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="tftrim-"))
-        weakref.finalize(self, _remove, self.path, os.getpid())
-
-
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # a forked child leaves it to its parent
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def hold(package: Package) -> None:

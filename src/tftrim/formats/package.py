@@ -14,7 +14,7 @@ from tftrim.targets import Target
 
 if TYPE_CHECKING:
     from tftrim.core.tensors import OpenFile
-    from tftrim.formats.holding import PrivateFolder
+    from tftrim.formats.private_folder import PrivateFolder
     from tftrim.formats.saved_model.warmup import Warmup
     from tftrim.formats.saved_model.weights import Weights
 

@@ -42,8 +42,9 @@ from tftrim.semantics import (  # noqa: F401
     tiling,
     variables,
 )
-from tftrim.semantics.axes import Axes, axes_of, elementwise_axes, is_elementwise, moved_inputs
+from tftrim.semantics.axes import Axes, elementwise_axes
 from tftrim.semantics.evaluate import evaluate
+from tftrim.semantics.node_axes import axes_of, is_elementwise, moved_inputs
 from tftrim.semantics.registry import SEMANTICS, Semantics, shape_fn
 from tftrim.semantics.view import Context, OpView
 

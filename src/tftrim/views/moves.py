@@ -10,7 +10,8 @@ import numpy as np
 from tftrim.core.dims import Shape, equal
 from tftrim.core.tensors import Array
 from tftrim.ir import Node, Value
-from tftrim.semantics.axes import axes_of, moved_inputs, rank_of
+from tftrim.semantics.axes import rank_of
+from tftrim.semantics.node_axes import axes_of, moved_inputs
 
 MOVES = ("Transpose", "Reshape", "Split")
 """What lies between a dense layer and the heads of attention."""

@@ -15,7 +15,7 @@ from tftrim.rewrite.operands import ADD_OPS, RESHAPING_OPS, is_replaceable, sole
 from tftrim.rewrite.pattern import op, var
 from tftrim.rewrite.results import reshaped
 from tftrim.rewrite.sizes import SizeBuilder
-from tftrim.semantics.axes import moved_inputs
+from tftrim.semantics.node_axes import moved_inputs
 from tftrim.transforms.features.stacking import for_each, rows_in_windows
 from tftrim.transforms.simplify.casts import keeps_numbers
 from tftrim.views.dense import DENSE_OPS, Part, parts_of, take_rows, weights_of

@@ -1,0 +1,3 @@
+"""The release of tftrim."""
+
+__version__ = "0.1.0"
