@@ -19,6 +19,8 @@ def lower(package: Package, container: Container, settings: Settings | None, jou
     settings = settings or _demands_of(container)
     if settings.target.runtime is Runtime.OPENCV and container is not Container.GRAPH_DEF:
         raise InputError("OpenCV reads only frozen graphs; name the output NAME.pb")
+    if container is Container.TFJS and (runtime := settings.target.runtime) is not Runtime.ANY:
+        raise InputError(f"a model.json is for TensorFlow.js, not for --target {runtime.name.lower()}; drop one")
     package.target = settings.target._replace(container=container, opencv_obstacles=package.opencv_obstacles)
     settings = settings._replace(target=package.target)
     for module in package.modules:

@@ -11,6 +11,7 @@ from tftrim.api.request import Request
 from tftrim.core.errors import InputError, ModelError, Problem, listed
 from tftrim.edit.binding import fix_inputs
 from tftrim.edit.cutting import cut_at_inputs
+from tftrim.edit.interface import has_named_signatures
 from tftrim.edit.renaming import name_tensors, rename
 from tftrim.formats import Package
 from tftrim.formats.saved_model.layout import SERVE_TAG
@@ -44,6 +45,11 @@ def edit(package: Package, request: Request, settings: Settings, journal: Journa
         _note_defaults(module, package.notes)
         name_tensors(module, given_keys(request.inputs, request.outputs))
         rename(module, request.rename or {})
+        if settings.target.runtime is Runtime.OPENCV and has_named_signatures(module):
+            # A call's results share one node, which only an IdentityN could stand for.
+            name_tensors(
+                module, [key for each in module.served.values() if len(each.outputs) > 1 for key in each.outputs]
+            )
         if request.serve is not None or request.function is not None:
             module.tags = (SERVE_TAG,)
     if request.warmup:

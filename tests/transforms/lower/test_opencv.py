@@ -103,6 +103,26 @@ def test_check_says_what_optimizing_would_mend():
     assert tftrim.check(tftrim.optimize(data, target="opencv").to_bytes(), target="opencv") == []
 
 
+def test_several_outputs_of_a_saved_model_are_named_by_their_keys(tmp_path):
+    def heads(x):
+        features = tf.nn.conv2d(x, WEIGHTS["w"], 1, "SAME")
+        return {"boxes": tf.nn.relu(features), "scores": tf.sigmoid(features)}
+
+    root = tf.Module()
+    root.call = tf.function(heads, [tf.TensorSpec([None, 8, 8, 3])], autograph=False)
+    tf.saved_model.save(root, str(tmp_path / "in"), root.call)
+    tftrim.optimize(tmp_path / "in", target="opencv", output=tmp_path / "out.pb")
+    net = opencv.cv2.dnn.readNetFromTensorflow(str(tmp_path / "out.pb"))
+    net.setInput(np.ascontiguousarray(IMAGE.transpose(0, 3, 1, 2)))
+    for key, expected in heads(IMAGE).items():
+        np.testing.assert_allclose(net.forward(key).transpose(0, 2, 3, 1), expected, atol=1e-4)
+
+
+def test_tensorflow_js_takes_no_other_runtime(tmp_path):
+    with pytest.raises(tftrim.InputError, match="not for --target cpu"):
+        tftrim.optimize(network(f"y = {convolution()}"), target="cpu", output=tmp_path / "web/model.json")
+
+
 def test_opencv_reads_no_other_format(tmp_path):
     with pytest.raises(tftrim.InputError, match="only frozen graphs"):
         tftrim.optimize(network(f"y = {convolution()}"), target="opencv", output=tmp_path / "web/model.json")
