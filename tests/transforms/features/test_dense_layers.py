@@ -96,6 +96,13 @@ def test_the_difference_of_finite_parts_goes_to_their_weights(query, is_finite):
 
 test_tiles = table(
     fires(TILE, "u: f32[1,32]; x: f32[n,32]", "y = MatMul(BroadcastTo(u, Shape(x)), w)", w=weights(32, 64)),
+    stays(
+        TILE,
+        "u: f32[1,32]; x: f32[3,1]",
+        "y = MatMul(ConcatV2(x, x, Tile(u, [3, 1]), 1), w)",
+        feeds=[{"u": weights(1, 32), "x": [[np.inf], [1], [2]]}],
+        w=weights(34, 64),
+    ),
     stays(TILE, "u: f32[n,16]", "y = MatMul(Tile(u, [1, 2]), w)", w=weights(32, 64)),
     stays(TILE, "u: f32[1,4]", "y = MatMul(Tile(u, [3, 1]), w)", w=weights(4, 64)),
 )

@@ -54,6 +54,7 @@ test_runs = table(
     fires(MERGE, inputs("i32[n]"), f"y = Pack({each(WRAPPED)}, axis=1)"),
     stays(MERGE, inputs("f32[n,1]"), f"y = ConcatV2({each(NORMALIZED)}, 0)"),
     stays(MERGE, inputs("f32[n,m]"), f"y = ConcatV2({each(NORMALIZED)}, 1)"),
+    stays(MERGE, inputs("f32[1,2]"), f"y = ConcatV2({each('ReluGrad(x{i}, [[{i}.5, -1.0]])')}, 1)"),
     stays(MERGE, inputs("f32[n,300]"), f"y = ConcatV2({each(NORMALIZED)}, 1)"),
     stays(MERGE, inputs("f32[n,2]"), f"y = ConcatV2({each('Relu(MatMul(x{i}, [[1.0], [{i}.0]]))')}, 1)"),
     stays(MERGE, inputs("string[n]"), f"y = Pack({each(IS_MASKED)}, axis=1)"),

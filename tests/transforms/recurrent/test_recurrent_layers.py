@@ -95,6 +95,29 @@ def test_a_layer_ahead_of_a_tie_is_left_alone(step):
     check_unchanged(step, *case, **given, target="cpu")
 
 
+def plain_cell(body):
+    """A layer whose turn does this first. It must give `new_h`."""
+    return options(cell="plain", change=("new_h = ", f"{body}; unused = "))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "new_h = Floor(MatMul(ConcatV2(row, h, 1), Const(wu)))",
+        "new_h = AddV2(MatMul(row, Const(w)), Cast(Greater(h, 0.5), DstT=f32))",
+    ],
+)
+def test_a_tie_inside_the_loop_keeps_its_product(body):
+    case, given = plain_cell(body)
+    check_unchanged("hoist-input-projections", *case, **given)
+
+
+def test_a_projection_beside_another_ones_result_gets_its_bias_once():
+    first = "BiasAdd(MatMul(row, Const(w)), Const(b))"
+    case, given = plain_cell(f"new_h = Tanh(AddV2(h, MatMul(ConcatV2(row, {first}, 1), Const(wu))))")
+    check_rewrite("hoist-input-projections", *case, **given)
+
+
 def test_the_default_stays_portable():
     case, given = options()
     check_unchanged("use-block-lstm", *case, **given)

@@ -83,6 +83,12 @@ def test_gathers_move_too(inputs, reader):
     assert max(computed(inputs, f"{BLOCK}\ny = {reader}", [2, 5, 64])) <= 2 * 2 * 64
 
 
+@pytest.mark.parametrize("mixed", ["ReverseV2(h, [0])", "Cumsum(h, 0)"])
+def test_each_rows_own_position_stops_where_rows_are_mixed(mixed):
+    text = f"h = BatchMatMulV2(x, w); y = GatherV2({mixed}, ArgMax(Max(x, [2]), 1), 1, batch_dims=1)"
+    check_unchanged(STEP, FIVE, text, **ARRAYS)
+
+
 def test_attention_runs_for_one_query():
     def heads(x):
         return f"Transpose(Reshape({x}, Pack(batch, -1, 4, 16)), [0, 2, 1, 3])"

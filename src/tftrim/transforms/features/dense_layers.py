@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -173,6 +174,9 @@ def multiply_before_tiling(node: Node, patch: Patch) -> Patch | None:
         return None
     if not any(_tile_of(part.value) for part in parts) or not _is_finite(patch, node.inputs[1]):
         return None
+    counts = Counter(part.value for part in parts)
+    if not _may_add_weights(patch, (value for value, count in counts.items() if count > 1)):
+        return None
     blocks = _blocks(patch, parts, weights)
     groups: dict[Hashable, list[Value]] = {}
     for value in blocks:
@@ -195,6 +199,11 @@ def multiply_before_tiling(node: Node, patch: Patch) -> Patch | None:
     return None if total is None else patch.replace(bias or node, total)
 
 
+def _may_add_weights(patch: Patch, values: Iterable[Value]) -> bool:
+    """For an infinite x, x * a + x * b may be NaN where x * (a + b) is not."""
+    return patch.allows(Math.FAST) or all(_is_finite(patch, each) for each in values)
+
+
 def _blocks(patch: Patch, parts: Sequence[Part], weights: Tensor) -> dict[Value, np.ndarray]:
     """The weights that each part meets. Those of a sum or difference of two other parts go to these."""
     matrix = weights.array()
@@ -210,7 +219,7 @@ def _blocks(patch: Patch, parts: Sequence[Part], weights: Tensor) -> dict[Value,
             or None in terms
         ):
             continue
-        if sum_node and (patch.allows(Math.FAST) or all(_is_finite(patch, each) for each in sum_node.inputs)):
+        if sum_node and _may_add_weights(patch, sum_node.inputs):
             block = blocks.pop(value)
             for term, sign in zip(filter(None, terms), (1, -1 if sum_node.op == "Sub" else 1)):
                 blocks[term] = blocks[term] + sign * block

@@ -13,6 +13,7 @@ from tftrim.ir import Node, Value
 from tftrim.rewrite import Patch
 from tftrim.rewrite.operands import RESHAPING_OPS, is_discrete, may_move, small_const, sole
 from tftrim.semantics import is_elementwise
+from tftrim.semantics.elementwise import BROADCASTING_OPS
 from tftrim.targets.fusions import ACTIVATIONS, DENSE_ACTIVATIONS, LAYER_OPS
 from tftrim.targets.litert import needs_tensorflow_ops
 from tftrim.transforms.features.stacking import by_column, for_each
@@ -81,7 +82,7 @@ def _elementwise_key(patch: Patch, node: Node, depth: int = _MAX_NESTED_TESTS) -
     varies = tuple(_row_of(value, node.output) is None for value in node.inputs)
     if not any(varies) or (is_bias and varies != (True, False)):
         return None
-    if len(varies) > 2 and node.op != "SelectV2":  # others take only a scalar where they take no full operand
+    if not all(varies) and not is_bias and node.op not in (*BROADCASTING_OPS, "SelectV2"):  # constants become one row
         return None
     operands = [value for value, each in zip(node.inputs, varies) if each]
     if not all(value.shape.same_as(node.output.shape) and may_join(patch, value) for value in operands):
@@ -135,7 +136,7 @@ def _merge_hashes(patch: Patch, nodes: Sequence[Node]) -> Value:
 
 def _has_one_input(node: Node) -> bool:
     weights = weights_of(node) if node.op == "MatMul" else None
-    return weights is not None and weights.shape[0] == 1
+    return weights is not None and weights.shape[0] == 1 == width_of(node.inputs[0])
 
 
 def _scaling_key(patch: Patch, node: Node) -> Hashable | None:

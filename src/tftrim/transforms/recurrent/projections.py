@@ -35,12 +35,13 @@ def hoist_input_projections(scope: Scope) -> None:
     for scan in find_scans(scope):
         if next(_projections(scan), None) and scan.loop.claim():
             scan.look_again()
-            for projection in list(_projections(scan)):
+            for projection in _projections(scan):  # one at a time, since each may read what the last one replaced
                 _hoist(scan, projection)
                 scan.look_again()
 
 
 def _projections(scan: Scan) -> Iterator[_Projection]:
+    ties = scan.inner_ties()
     for node in scan.loop.nodes():
         found = PRODUCT.match(node.output) if node.op == "MatMul" and scan.loop.is_unconditional(node) else None
         if not found or (weights := scan.constant(found.weights)) is None or len(weights.shape) != 2:
@@ -57,7 +58,8 @@ def _projections(scan: Scan) -> Iterator[_Projection]:
         turns, taken = rows.shape[0], scan.state_width(rest) if rest else 0
         width = rows.shape[2] if taken is None else weights.shape[0] - taken
         fits = isinstance(width, int) and 0 < width <= weights.shape[0] - bool(rest)
-        if isinstance(width, int) and fits and not (isinstance(turns, int) and turns < _MIN_TURNS):
+        is_short = isinstance(turns, int) and turns < _MIN_TURNS
+        if isinstance(width, int) and fits and not is_short and node.output not in ties:
             yield _Projection(node, row, rows, width, rest, weights, _bias_after(scan, node, weights.shape[1]))
 
 
@@ -70,7 +72,7 @@ def _bias_after(scan: Scan, product: Node, columns: int) -> Node | None:
     if node is None or node.op != "BiasAdd" or node.inputs[0] is not value or not scan.loop.is_unconditional(node):
         return None
     bias = scan.constant(node.inputs[1])
-    return node if bias is not None and bias.shape == (columns,) else None
+    return node if bias is not None and bias.shape == (columns,) and node.attr("data_format") == "NHWC" else None
 
 
 def _hoist(scan: Scan, projection: _Projection) -> None:

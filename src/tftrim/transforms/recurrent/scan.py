@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 
+from tftrim.analysis.ties import Ties
 from tftrim.core.dims import Dim, equal
 from tftrim.core.tensors import Tensor, dtypes
 from tftrim.ir import Node, Value
@@ -40,6 +41,17 @@ class Scan:
         finals = [final for each in self.loop.variables for final in self.loop.finals(each)]
         are_scalars = all(limit.shape.rank == 0 and limit.dtype is dtypes.int32 for limit in self._limits)
         return are_scalars and not any(value in self.scope.ties for value in finals) and not self.scope.shared_buffers
+
+    def inner_ties(self) -> Ties:
+        """The values of the body whose rounding a step in it could show, in the same turn or a later one."""
+        if isinstance(self.loop, FrameLoop):
+            return self.scope.ties
+        ties = Ties(self.loop.graph, self.scope.library, results_are_tied=False)
+        untied = self.loop.variables
+        while tied := [each for each in untied if each.in_body in ties]:
+            ties.spread(each.update for each in tied)
+            untied = [each for each in untied if each not in tied]
+        return ties
 
     def is_turn(self, value: Value) -> bool:
         return value in self._counters

@@ -37,6 +37,11 @@ class Pick(NamedTuple):
     """Where a Reshape merged the axis with others: the elements before it, its own size, and those after it."""
 
     @property
+    def is_by_row(self) -> bool:
+        """Such a pick crosses only ops that keep the rows of the batch apart too."""
+        return isinstance(self.taken, Indices) and self.taken.by_row
+
+    @property
     def stride(self) -> int | None:
         """The step, if it takes every so many from the first to the end."""
         taken = self.taken
@@ -72,7 +77,7 @@ def _sources(node: Node, axes: Axes, axis: int, pick: Pick) -> list[tuple[int, i
             continue
         if not equal(own, size) and not (pick.within is None and pick.taken in _EDGES):
             return None
-        if isinstance(pick.taken, Indices) and pick.taken.by_row and axis and (port, 0) not in axes.sources(0):
+        if pick.is_by_row and axis and not (axes.keeps_apart(0) and (port, 0) in axes.sources(0)):
             return None
         sources.append((port, source, pick))
     return sources
