@@ -149,7 +149,8 @@ def _compare_namesakes(case, original, result, feeds, test):
 
 
 def _is_data(tensor):
-    return tensor.dtype not in (oracle.tf.variant, oracle.tf.resource)
+    is_scratch = tensor.op.type.startswith("FusedBatchNorm") and tensor.value_index > 2
+    return not is_scratch and tensor.dtype not in (oracle.tf.variant, oracle.tf.resource)
 
 
 def _agree(wanted, got, math):

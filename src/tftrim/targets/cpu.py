@@ -8,6 +8,7 @@ from tftrim.targets.grappler import meets_grappler
 from tftrim.targets.target import Runtime, Target
 from tftrim.targets.xla import MUST_COMPILE
 
+CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 EXTRA_CHANNELS = 16
 """One cache line of float32."""
 _ALIASING_WIDTH = 512
@@ -34,6 +35,12 @@ def aliases_in_cache(layer: Node) -> bool:
 def gains_in_integers(terms: int, width: int) -> bool:
     """Whether a matrix of this size repays quantizing each input and scaling each result, even for a single row."""
     return terms >= 256 and width >= 128 and terms * width >= 1 << 17
+
+
+def may_crawl_with_onednn(module: Module) -> bool:
+    """A convolution whose filter is a variable can take oneDNN's reference kernel, and a minute for a ResNet."""
+    graphs = module.graph, *module.library.reachable(module.graph.nodes).values()
+    return bool(module.restorers) and any(node.op in CONVOLUTIONS for graph in graphs for node in graph.nodes)
 
 
 def bodies_without_onednn(module: Module) -> set[Graph]:

@@ -30,6 +30,7 @@ from tftrim.runtime.verification.result import Timing, Verification
 from tftrim.runtime.verification.trial import Original, Trial
 from tftrim.runtime.workload import Workload
 from tftrim.targets import Runtime
+from tftrim.targets.cpu import may_crawl_with_onednn
 
 Narrowing = Callable[[Module], tuple[Mapping[str, Shape], Mapping[str, Tensor]]]
 """Gives the shapes and values to which the user narrowed a module's tensors, by name."""
@@ -136,9 +137,18 @@ class Verifier:
         verdicts: dict[tuple[str, str], dict[str, Output]] = {}
         for setting in self._settings:
             for trial, file in zip(self.trials, files):
-                for output in trial.compare(*setting, file):
+                for output in self._compare_under(setting, trial, file):
                     verdicts.setdefault(output[:2], {})[setting.name] = output
         return [self._gravest(outputs) for outputs in verdicts.values()]
+
+    def _compare_under(self, setting: Setting, trial: Trial, file: ModelFile) -> list[Output]:
+        """An original that is very slow with oneDNN runs so only if its answers without do not settle the matter."""
+        first = self._settings[0].before
+        if setting.before is not first and not self.checks.is_exact and may_crawl_with_onednn(trial.original.module):
+            outputs = trial.compare(first, setting.after, file)
+            if all(each.status in ("same", "approximate") for each in outputs):
+                return outputs
+        return trial.compare(*setting, file)
 
     def _gravest(self, outputs: Mapping[str, Output]) -> Output:
         """A remark that does not hold under all settings names its own."""

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from tftrim.rewrite import Scope, Stage, graph_pass
 from tftrim.targets import Target
-from tftrim.targets.cpu import may_run_on_cpu
+from tftrim.targets.cpu import CONVOLUTIONS, may_run_on_cpu
 from tftrim.transforms.lower.variables import MIN_VARIABLE_BYTES, KeptConstants, has_checkpoint
 
-_CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 _ROW_READERS = (
     *("Gather", "GatherV2"),
     *(f"SparseSegment{kind}{suffix}" for kind in ("Sum", "Mean", "SqrtN") for suffix in ("", "WithNumSegments")),
@@ -24,10 +23,10 @@ def _has_choice(target: Target) -> bool:
     return has_checkpoint(target) and may_run_on_cpu(target)
 
 
-@graph_pass(Stage.LOWER, ops=_CONVOLUTIONS, when=_has_choice, choice=True)
+@graph_pass(Stage.LOWER, ops=CONVOLUTIONS, when=_has_choice, choice=True)
 def keep_filters_constant(scope: Scope) -> None:
     """Leave the filters of a convolution in the graph. With oneDNN, one in a variable is up to 200 times slower."""
-    _keep_weights(scope, _CONVOLUTIONS)
+    _keep_weights(scope, CONVOLUTIONS)
 
 
 @graph_pass(Stage.LOWER, ops=("MatMul",), when=_has_choice, choice=True, by_default=False)
