@@ -180,6 +180,8 @@ def magnitude(array: Array) -> float:
 
 def peak_of(weights: Tensor) -> float:
     """At least the largest magnitude among the weights, or NaN. Scaled weights are not read again."""
+    if isinstance(weights, TransposedTensor):
+        return peak_of(weights.original)
     return weights.bound if isinstance(weights, ScaledTensor) else measured_peak(weights)
 
 
@@ -187,6 +189,12 @@ def measured_peak(weights: Tensor) -> float:
     """The largest magnitude among the weights, or NaN."""
     with np.errstate(invalid="ignore"):
         return float(np.max([magnitude(np.frombuffer(chunk, weights.dtype.numpy)) for chunk in weights.chunks()]))
+
+
+class TransposedTensor(ComputedTensor):
+    def __init__(self, matrix: Tensor) -> None:
+        self.original: Tensor = matrix
+        super().__init__(matrix.dtype, matrix.shape[::-1], lambda array: array.T.copy(), (matrix,), "turn")
 
 
 class ScaledTensor(ComputedTensor):

@@ -75,8 +75,8 @@ def odd_feeds():
 
 
 def rows_computed(result, given):
-    """By the first layer's feed-forward block."""
-    return len(oracle.run(result, [next(node.name for node in result.node if node.op == "Relu")], given)[0][0])
+    """By the busiest feed-forward block."""
+    return max(map(len, oracle.run(result, [node.name for node in result.node if node.op == "Relu"], given)[0]))
 
 
 @pytest.mark.parametrize(
@@ -127,6 +127,30 @@ def test_a_penalty_that_the_scores_outweigh_drops_nothing(penalty, scale):
     arrays = ARRAYS | {"table": ARRAYS["table"] * scale}
     result, _ = optimized(graph(INPUTS, text, **arrays), ["ids", "mask"], ["y"])
     assert rows_computed(result, feed(RIGHT)) == RIGHT.size
+
+
+@pytest.mark.parametrize(("size", "rows"), [(1.0, 12), (25.0, 24)])
+def test_scores_of_aligned_weights_overcome_the_penalty(size, rows):
+    """Weights of the same size and of random signs would give a sixteenth of these scores."""
+    table = np.ones((20, 16), "f") * np.where(np.arange(20) == 19, 1, 0.01).astype("f")[:, None]
+    arrays = ARRAYS | {
+        "table": table,
+        "wq": np.full((16, 16), 0.25, "f") * size,
+        "wk": np.full((16, 16), 0.25, "f") * size,
+    }
+    arrays["table"][0] = 0.2
+    text, given = encoder(WEIGHTS["BERT"], READERS["first"]), {"ids": np.where(RIGHT, 0, 19), "mask": RIGHT}
+    result, _ = optimized(original := graph(INPUTS, text, **arrays), ["ids", "mask"], ["y"])
+    oracle.assert_same_answers(original, result, ["y"], [given])
+    assert rows_computed(result, given) == rows
+    weights = oracle.run(original, ["p0"], given)[0][0]
+    assert weights[0, 0, 0, 2:].any() == (rows == RIGHT.size)
+
+
+def test_a_mask_that_overflows_its_penalty_spoils_no_other_sequence():
+    mask = np.where(np.arange(4)[:, None] == 1, 2**31 - 1, RIGHT[:, ::-1])
+    text = encoder(WEIGHTS["DistilBERT"], READERS["last"])
+    check_rewrite(STEP, INPUTS, text, also=None, feeds=[feed(mask)], **ARRAYS)
 
 
 def test_an_id_out_of_range_fails_under_the_mask_too():

@@ -14,7 +14,7 @@ from tftrim.rewrite.operands import RESHAPING_OPS, small_const
 from tftrim.rewrite.pattern import ANY, op, scalar, var
 from tftrim.semantics import moved_inputs
 from tftrim.views.attention import Attention, attention_of
-from tftrim.views.magnitudes import largest_magnitude
+from tftrim.views.magnitudes import Magnitudes
 
 _ABSORBED = 2.0**-26
 """A sum in 32 bits keeps no trace of a term that is so much smaller than the other."""
@@ -31,7 +31,7 @@ def add_masks(patch: Patch, node: Node, scores: Value, mask: Value, fill: float,
     attention, fill = attention_of(node), float(fill)
     if attention is None or not _shares_its_nans(attention):
         return None
-    if mask.shape.same_as(scores.shape) or not (largest := largest_magnitude(scores)) < -fill:
+    if mask.shape.same_as(scores.shape) or not (largest := patch.scope.memo(Magnitudes).largest(scores)) < -fill:
         return None
     is_absorbed = largest < -fill * _ABSORBED
     choices = (0 if is_absorbed else _NO_CAP, fill)[:: 1 if keeping else -1]

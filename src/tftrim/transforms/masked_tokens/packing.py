@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from math import isfinite
 from typing import NamedTuple
 
-from tftrim.analysis.magnitudes import Magnitudes
 from tftrim.core.dims import Dim
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, Scope, Stage, graph_pass
 from tftrim.rewrite.driver import commit_patch
+from tftrim.rewrite.operands import is_float
 from tftrim.rewrite.region import Region
 from tftrim.rewrite.step import step_of
 from tftrim.semantics import axes_of
@@ -21,6 +20,7 @@ from tftrim.transforms.masked_tokens.regular import RegularGraph, Request, is_to
 from tftrim.transforms.masked_tokens.relevance import Relevance
 from tftrim.transforms.masked_tokens.spots import Spot, Tokens
 from tftrim.transforms.rounds import optimize_graph
+from tftrim.views.magnitudes import Magnitudes
 
 _WEIGHTS_PER_COPIED_ELEMENT = 64
 _LEAST_PRODUCTS = 48_000_000
@@ -76,9 +76,9 @@ def _packed(scope: Scope, inputs: Sequence[Value]) -> Patch | None:
     least_rows = _least(graph.batch, 1) * _least(graph.length, _SHORT_LENGTH)
     if least_rows * sum(_weights(node) for region in regions for node in region.ports) < max(_LEAST_PRODUCTS, 1):
         return None
-    magnitudes = Magnitudes(graph.order, graph.inputs)
-    if not all(
-        isfinite(magnitudes[idle[node].output]) for region in regions for node in filter(_weights, region.ports)
+    magnitudes = Magnitudes(graph.limits)
+    if not magnitudes.are_finite(
+        idle[node].output for region in regions for node in region.ports if is_float(node.output)
     ):
         return None
     patch = Patch(scope, next(filter(_weights, regions[0].ports)))
@@ -86,7 +86,8 @@ def _packed(scope: Scope, inputs: Sequence[Value]) -> Patch | None:
     is_read = relevance.tokens_read(request, magnitudes)
     if is_read is None or not request.has_read_an_input:
         return None
-    regular, indices = _regular_indices(request, graph, is_read), dict[Dim | None, _Indices]()
+    is_regular = request.is_regular(magnitudes.used_limits)
+    regular, indices = _regular_indices(request, graph, is_read, is_regular), dict[Dim | None, _Indices]()
     for entry in sorted((value for region in regions for value in region.inputs), key=lambda value: value.node.order):
         if entry.shape[0] not in indices:
             indices[entry.shape[0]] = regular.extended(request, entry)
@@ -142,10 +143,10 @@ class _Indices(NamedTuple):
         return _Indices(count, *(request.op("ConcatV2", each, rest, 0) for each in (self.packing, self.spreading)))
 
 
-def _regular_indices(request: Request, graph: RegularGraph, is_read: Value) -> _Indices:
+def _regular_indices(request: Request, graph: RegularGraph, is_read: Value, is_regular: Value) -> _Indices:
     """Empty if the request is not regular."""
     op, integers = request.op, partial(request.op, "Cast", DstT=dtypes.int32)
-    count = op("Mul", request.size(graph.batch * graph.length), integers(request.is_regular))
+    count = op("Mul", request.size(graph.batch * graph.length), integers(is_regular))
     is_unread = op("Fill", request.sizes([graph.batch, 1]), op("LogicalNot", op("Any", is_read, [0, 1])))
     is_kept = op("Slice", op("Reshape", op("LogicalOr", is_read, is_unread), [-1]), [0], op("Pack", count))
     places = op("Maximum", op("Sub", op("Cumsum", integers(is_kept), 0), 1), 0)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple, cast
 
-from tftrim.analysis.magnitudes import Magnitudes
 from tftrim.core.dims import Dim, Shape, exact_quotient
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
@@ -15,6 +14,7 @@ from tftrim.transforms.masked_tokens.regular import RegularGraph, Request
 from tftrim.transforms.masked_tokens.spots import Spot, Tokens
 from tftrim.transforms.regions.picks import Indices
 from tftrim.transforms.regions.unread import reading_of
+from tftrim.views.magnitudes import Magnitudes
 
 Reads = Callable[[Request], Value]
 """Stages the booleans that tell which tokens are read, as `[batch or 1, length]`."""
@@ -118,12 +118,13 @@ class MaskedSoftmax(NamedTuple):
         return Tokens(Spot(0, graph.batch), Spot(self.softmax.output.shape.axis(axis), graph.length))
 
     def magnitude(self, magnitudes: Magnitudes) -> float:
-        """Of the scores, as they reach the logits."""
-        size, value = magnitudes[self.scores], self.scores
+        """A bound on the scores, as they reach the logits."""
+        size, value = magnitudes.largest(self.scores), self.scores
         for node in self.maskings:
-            if node.op in ("Mul", "RealDiv"):
-                factor = magnitudes[node.inputs[node.inputs[0] is value]]
-                size *= factor if node.op == "Mul" else 1 / factor
+            if node.op == "Mul":
+                size *= magnitudes.largest(node.inputs[node.inputs[0] is value])
+            elif node.op == "RealDiv":
+                size /= abs(float(node.inputs[1].uniform or 0))
             value = node.output
         return size
 

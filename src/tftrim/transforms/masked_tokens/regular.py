@@ -6,13 +6,11 @@ graph is studied for regular requests, and the rewritten one asks each request w
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tftrim.analysis import Inference
 from tftrim.analysis.input_sizes import placeholder_shape
-from tftrim.analysis.magnitudes import MODEST, PRODUCT_OPS
 from tftrim.core.dims import Dim, Shape, exact_quotient, maximum, symbol
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Effect, Node, Value
@@ -20,10 +18,13 @@ from tftrim.ir.traversal import ancestors
 from tftrim.rewrite import Patch, Scope
 from tftrim.rewrite.operands import is_float
 from tftrim.semantics import axes_of
+from tftrim.views.linear import PRODUCTS
+from tftrim.views.magnitudes import Span
 
 _MAY_FAIL_ON_VALUES = ("Gather", "GatherV2", "Div", "FloorDiv", "TruncateDiv", "Mod", "FloorMod", "TruncateMod", "Pow")
 _MAKERS = ("Range", "Fill", "MatrixBandPart")
 _MAX_RANK = 3
+_FEATURES, _MASK = Span(-100, 100), Span(0, 1)
 
 
 def is_token_input(value: Value) -> bool:
@@ -40,6 +41,9 @@ class RegularGraph:
         for node in scope.graph.nodes:
             twins[node].effect = node.effect
         self.inputs = {twins[value.node].outputs[value.port]: value for value in inputs}
+        numbers = [value for value in self.inputs if value.dtype is not dtypes.bool_]
+        self.limits = {value: _FEATURES if is_float(value) else _MASK for value in numbers}
+        """What a regular request keeps to, if the input's numbers reach the layers. Ids only pick rows."""
         shapes = [shape for value in inputs for shape in (value.shape, placeholder_shape(module, value))]
         self.batch, self.length = _agreed_size(shapes, 0), _agreed_size(shapes, 1)
         declared = {twins[value.node].outputs[value.port]: shape for value, shape in scope.job.declared.items()}
@@ -75,7 +79,7 @@ def _agreed_size(shapes: Sequence[Shape], axis: int) -> Dim:
 
 
 def _is_cheap(node: Node) -> bool:
-    if node.effect is not Effect.NONE or node.op in (*PRODUCT_OPS, *_MAY_FAIL_ON_VALUES) or "Conv" in node.op:
+    if node.effect is not Effect.NONE or node.op in (*PRODUCTS, *_MAY_FAIL_ON_VALUES) or "Conv" in node.op:
         return False
     return (node.op in _MAKERS or axes_of(node) is not None) and all(each.shape.is_defined for each in node.outputs)
 
@@ -113,13 +117,13 @@ class Request:
         tokens = next(each for each in self._graph.inputs.values() if each.shape.rank != 1)
         return self.op("ConcatV2", self.op("Shape", value), self.op("Slice", self.op("Shape", tokens), [1], [1]), 0)
 
-    @cached_property
-    def is_regular(self) -> Value:
-        """Floats must be modest too: a mask hides neither NaN nor a score that outweighs it."""
+    def is_regular(self, limits: Mapping[Value, Span]) -> Value:
+        """Its numbers must be within the limits too: a mask hides neither NaN nor a score that outweighs it."""
         verdict = self.op("All", self.op("Equal", self._given, self._sizes), [0, 1])
-        for value in filter(is_float, self._graph.inputs.values()):
-            is_modest = self.op("LessEqual", self.op("Abs", value), MODEST)
-            verdict = self.op("LogicalAnd", verdict, self.op("All", is_modest, list(range(value.shape.rank or 0))))
+        for twin, (low, high) in limits.items():
+            value = self.op("Cast", self._graph.inputs[twin], DstT=dtypes.float32)
+            is_modest = self.op("Equal", self.op("Minimum", self.op("Maximum", value, low), high), value)
+            verdict = self.op("LogicalAnd", verdict, self.op("All", is_modest, list(range(twin.shape.rank or 0))))
         return verdict
 
     def size(self, size: Dim | None) -> Value:

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial, reduce
-from math import isfinite
 
-from tftrim.analysis.magnitudes import PRODUCT_OPS, Magnitudes
 from tftrim.ir import Effect, Node, Value
 from tftrim.rewrite.operands import RESHAPING_OPS
 from tftrim.semantics import axes_of
 from tftrim.transforms.masked_tokens.readers import MaskedSoftmax, Reads, selective_reads
 from tftrim.transforms.masked_tokens.regular import RegularGraph, Request
 from tftrim.transforms.masked_tokens.spots import Tokens, tokens_upstream
+from tftrim.views.linear import PRODUCTS
+from tftrim.views.magnitudes import Magnitudes
 
 _BLIND_OPS = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
-_LEAST_GAP = 5000.0
-"""Half of what BERT subtracts. A weight is exactly 0 once its logit is 104 below the largest."""
-_GAP_PER_SCORE = 32
+_UNDERFLOW = 128
+"""A weight is exactly 0 once its logit is 104 below the largest."""
 
 
 class Relevance:
@@ -65,7 +64,7 @@ class Relevance:
         """The keys of a masked Softmax, and the values that its weights are multiplied with."""
         if node in self._attentions:
             yield self._attentions[node].tokens(self._graph, -1)
-        is_product = node.op in PRODUCT_OPS and len(node.inputs) == 2
+        is_product = node.op in PRODUCTS and len(node.inputs) == 2
         attention = self._attention_giving(node.inputs[1 - port]) if is_product else None
         if attention is None or (axes := axes_of(node)) is None:
             return
@@ -86,9 +85,9 @@ class Relevance:
     def tokens_read(self, request: Request, magnitudes: Magnitudes) -> Value | None:
         """Stages `[batch or 1, length]` booleans. None if the scores may outweigh any mask."""
         scores = [each.magnitude(magnitudes) for each in self._attentions.values()]
-        if not all(isfinite(size) and size < 1e30 for size in scores):
+        if not all(size < 1e30 for size in scores):
             return None
-        gap, either = max([_LEAST_GAP, *(_GAP_PER_SCORE * size for size in scores)]), partial(request.op, "LogicalOr")
+        gap, either = 2 * max(scores, default=0) + _UNDERFLOW, partial(request.op, "LogicalOr")
         wanted, relations = [reads(request) for reads in self._readers], dict[Value, None]()
         for softmax, attention in self._attentions.items():
             attended = attention.attended(self._graph, request, gap)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tftrim.analysis.effects import MAX_CALL_DEPTH
 from tftrim.core.dims import less_equal
-from tftrim.core.tensors import ComputedTensor, as_tensor, dtypes
+from tftrim.core.tensors import as_tensor, dtypes
 from tftrim.ir import Graph, Node, Value, ancestors
 from tftrim.ir.graph import clone
 from tftrim.ir.node import BRANCH_OPS, CALLER_OPS, WHILE_OPS
@@ -15,6 +15,7 @@ from tftrim.rewrite import Job, Math, Scope, Stage, graph_pass
 from tftrim.rewrite.operands import is_large, is_replaceable
 from tftrim.targets import Runtime, Target
 from tftrim.transforms.control_flow.callers import find_callers
+from tftrim.views.linear import TransposedTensor
 
 _GATHERS = ("Gather", "GatherV2")
 _MANY_ROWS = 8192
@@ -34,7 +35,7 @@ def untranspose_shared_weights(scope: Scope) -> None:
         if tensor is None or tensor.dtype is not dtypes.float32 or len(tensor.shape) != 2 or not is_large(node.output):
             continue
         if tensor.stored_bytes == tensor.nbytes and _would_gain(scope, node.output) and scope.record(node, node):
-            turned = ComputedTensor(tensor.dtype, tensor.shape[::-1], lambda array: array.T.copy(), (tensor,), "turn")
+            turned = TransposedTensor(tensor)
             const = graph.add(graph.make_const(f"{node.name}/transposed", turned, node.device))
             const.is_new, const.origin = True, node
             graph.add_controls(const, node.controls)
