@@ -43,7 +43,7 @@ class Ties:
         self._values: set[Value] = set()
         self._library = library
         self._steps_in: dict[Graph, bool] = {}
-        self.spread(value for node in graph.nodes if self._sees_ties(node) for value in node.inputs)
+        self.notice(graph.nodes)
         self.spread(graph.results if results_are_tied else ())
         if any(_touches_state(value.node) for value in self._values):
             writes = [node for node in graph.nodes if node.effect is Effect.WRITE and _touches_state(node)]
@@ -54,6 +54,10 @@ class Ties:
 
     def __bool__(self) -> bool:
         return bool(self._values)
+
+    def notice(self, nodes: Iterable[Node]) -> None:
+        """Mark what these nodes may see a tie in."""
+        self.spread(value for node in nodes if self._sees_ties(node) for value in node.inputs)
 
     def spread(self, values: Iterable[Value]) -> None:
         """Mark these values, and those from which they may get a tie."""

@@ -42,6 +42,7 @@ class Commit:
         self._insert(self._staged)
         for old, new in patch.replacements:
             self._move_uses(old, new)
+        self.scope.pass_on_ties(patch.replacements, self.created)
         for node in patch.dissolved:
             self._dissolve(node)
         for node, controls in patch.relinked:
@@ -93,7 +94,6 @@ class Commit:
             self._rewire_guarded(needy, unmet, old, new, is_new=is_new)
         if (gained := new.guards & ~old.guards) or new.node.order > old.node.order:
             self.guards.hand_down(new, gained)
-        self.scope.pass_on_ties(old, new)
 
     def _rewire_guarded(
         self, uses: list[tuple[Node, int]], unmet: dict[Node, int], old: Value, new: Value, *, is_new: bool

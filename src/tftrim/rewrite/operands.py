@@ -12,6 +12,7 @@ from tftrim.core.tensors import LARGE_BYTES, Array, dtypes
 from tftrim.ir import Effect, Node, Value
 from tftrim.rewrite.patch import Patch
 from tftrim.rewrite.step import Math
+from tftrim.semantics import moved_inputs
 from tftrim.semantics.elementwise import EXACT_UNARY_OPS
 
 ADD_OPS = ("Add", "AddV2")
@@ -102,8 +103,9 @@ def allows_for(value: Value, math: Math, patch: Patch) -> bool:
 
 
 def may_move(node: Node, patch: Patch) -> bool:
-    """Whether an elementwise op may see its elements in other places, where other vector code may round them."""
-    return patch.may_round or (node.op in _POSITION_BLIND_OPS and not is_complex(node.inputs[0]))
+    """Whether an op may see its elements in other places or numbers, where other vector code may round them."""
+    is_blind = node.op in _POSITION_BLIND_OPS and not is_complex(node.inputs[0])
+    return is_blind or bool(moved_inputs(node)) or patch.scope.may_round(node)
 
 
 def filling(value: Value) -> Any:

@@ -42,9 +42,7 @@ class Patch:
     @property
     def may_round(self) -> bool:
         """Whether the last bits of the root may change. Ahead of a tie they may not, at any level."""
-        if self.scope.job.settings.math is Math.EXACT:
-            return False
-        return not any(value in self.scope.ties for value in self.root.outputs)
+        return self.scope.may_round(self.root)
 
     def const(self, value: Any, dtype: DType | None = None) -> Value:
         """A constant from a Tensor, an array, or Python numbers (int32 and float32 unless `dtype` says otherwise)."""

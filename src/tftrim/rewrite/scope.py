@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from tftrim.ir.lookup import split_name
 from tftrim.ir.module import LOADING
 from tftrim.ir.node import BRANCH_OPS, CALL_OPS, SWITCH_OPS
 from tftrim.rewrite.job import Job, Memo
+from tftrim.rewrite.step import Math
 
 
 class Scope:
@@ -98,9 +99,13 @@ class Scope:
         are_tied = asked() if asked else self.graph.is_body and self.job.has_ties
         return Ties(self.graph, self.library, results_are_tied=are_tied)
 
-    def pass_on_ties(self, old: Value, new: Value) -> None:
-        if "ties" in vars(self) and old in self.ties:
-            self.ties.spread([new])
+    def may_round(self, node: Node) -> bool:
+        return self.job.settings.math is not Math.EXACT and not any(value in self.ties for value in node.outputs)
+
+    def pass_on_ties(self, replacements: Iterable[tuple[Value, Value]], created: Iterable[Node]) -> None:
+        if "ties" in vars(self):
+            self.ties.spread(new for old, new in replacements if old in self.ties)
+            self.ties.notice(created)
 
     def note_call(self, node: Node, body: Graph) -> None:
         """This node alone runs the body that is about to be rewritten."""

@@ -37,6 +37,13 @@ WRAPPED = "SelectV2(Less(x{i}, 0), AddV2(x{i}, {size}), x{i})"
 PAIRS = np.arange(0, 300, 2)
 ODD = [{f"x{i}": np.roll([[np.nan], [np.inf], [0], [1.5], [-2], [-np.inf], [3]], i) for i in range(6)}]
 
+
+def test_a_merged_step_still_sees_the_ties_before_it():
+    text = f"y = ConcatV2({each('Floor(Exp(x{i}))')}, 1)"
+    ops = op_types(check_rewrite(MERGE, inputs("f32[n,1]"), text))
+    assert (ops.count("Floor"), ops.count("Exp")) == (1, 6)
+
+
 test_runs = table(
     fires(MERGE, inputs("string[n]"), f"y = Pack({each(HASHED)}, axis=1)", ops=f"Pack {ONE_PATH}", also=None, **TABLES),
     fires(

@@ -20,6 +20,7 @@ test_layouts = table(
     fires(STEP, XZ, f"{IN}; y2 = Relu(t); y = Transpose(Neg(y2), {BACK})", ops="Neg Relu Transpose"),
     stays(STEP, XZ, around("Tanh(t)"), math="exact"),
     stays(STEP, XZ, around("Softmax(t)")),
+    stays(STEP, XZ, around("Floor(Exp(t))")),
     stays(STEP, XZ, f"y = Transpose(Relu(x), {BACK})"),
     stays(STEP, "x: f32[n,3,2]; z: f32[3]", f"y = Transpose(Mul(Transpose(x, [2, 0, 1]), z), {BACK})"),
 )

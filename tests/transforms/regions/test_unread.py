@@ -139,6 +139,11 @@ def test_a_reader_stays(text):
     check_unchanged(STEP, TOKENS, text, **ARRAYS)
 
 
+def test_a_product_ahead_of_a_tie_keeps_its_shape():
+    text = f"y = {at('BatchMatMulV2(Floor(BatchMatMulV2(x, w)), v)', 0)}"
+    assert computed(TOKENS, text, [2, 5, 64]) == [2 * 64, 2 * 5 * 64]
+
+
 def test_exact_math_keeps_the_shapes_of_products():
     check_unchanged(STEP, TOKENS, f"y = {at('BatchMatMulV2(x, w)', 0)}", math="exact", **ARRAYS)
 

@@ -8,7 +8,6 @@ from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, Stage, rule
 from tftrim.rewrite.operands import is_replaceable, may_move
 from tftrim.rewrite.region import Layout, Region
-from tftrim.semantics import moved_inputs
 from tftrim.transforms.simplify.transposes import permutation
 
 MAX_BROADCAST_RANK = 5
@@ -25,9 +24,7 @@ def cancel_transposes(node: Node, patch: Patch) -> Patch | None:
     order, seed, examined = permutation(node), node.inputs[0].node, patch.scope.memo(_Examined)
     if order is None or len(order) > MAX_BROADCAST_RANK or (seed, layout := Layout.transposing(order)) in examined:
         return None
-    region = Region.grown(
-        [seed], lambda each: layout.operand_ports(each) if moved_inputs(each) or may_move(each, patch) else None
-    )
+    region = Region.grown([seed], lambda each: layout.operand_ports(each) if may_move(each, patch) else None)
     examined.update((member, layout) for member in region.ports)
     if _transposes_saved(region, order) <= 0:
         return None

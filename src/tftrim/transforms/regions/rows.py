@@ -8,7 +8,7 @@ from tftrim.core.dims import Expr, Shape, symbol
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, Stage, rule
 from tftrim.rewrite.cost import ops_saved
-from tftrim.rewrite.operands import is_float, is_replaceable
+from tftrim.rewrite.operands import is_float, is_replaceable, may_move
 from tftrim.rewrite.pattern import ANY, op, var
 from tftrim.rewrite.region import Layout, Region
 from tftrim.rewrite.sizes import SizeBuilder
@@ -30,7 +30,7 @@ def compute_on_rows(node: Node, patch: Patch) -> Patch | None:
     is_alike, count = cache(partial(_same_rows, seed.shape[:-1])), len([*seed.shape]) - 1
 
     def ports_of(each: Node) -> list[int] | None:
-        ports = row_ports(each, count)
+        ports = row_ports(each, count) if may_move(each, patch) else None
         values = [*each.outputs, *(each.inputs[port] for port in ports or ())]
         return ports if ports and all(_has_rows(value) and is_alike(value.shape[:-1]) for value in values) else None
 

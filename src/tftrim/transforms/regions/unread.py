@@ -9,7 +9,7 @@ from tftrim.core.dims import less, less_equal
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, Stage, rule
 from tftrim.rewrite.cost import pays, removed_nodes
-from tftrim.rewrite.operands import is_replaceable, normal_axis
+from tftrim.rewrite.operands import is_replaceable, may_move, normal_axis
 from tftrim.rewrite.region import Region
 from tftrim.semantics import OpView, axes_of, is_elementwise
 from tftrim.semantics.slicing import Index, constant_index
@@ -103,7 +103,7 @@ def _moved_upstream(root: Node, patch: Patch, axes: Collection[int] | None) -> P
     if any(reading.picks != picks for reading in readings.values()):
         return None
     for _ in range(_MAX_ATTEMPTS):
-        demand, patch = _Demand(value, picks, measured), Patch(patch.scope, root)
+        demand, patch = _Demand(patch, value, picks, measured), Patch(patch.scope, root)
         if not demand.needs:
             return None
         try:
@@ -122,7 +122,7 @@ def _moved_upstream(root: Node, patch: Patch, axes: Collection[int] | None) -> P
 class _Demand:
     """The ops before a value of whose results all users read the same picks."""
 
-    def __init__(self, value: Value, picks: Picks, excluded: Collection[Node]) -> None:
+    def __init__(self, patch: Patch, value: Value, picks: Picks, excluded: Collection[Node]) -> None:
         self._value = value
         self._picks: dict[Node, Picks] = {}
         self.needs: dict[Node, dict[int, Picks]] = {}
@@ -138,7 +138,9 @@ class _Demand:
                 self._picks[node] = picks
                 unheard[node] = sum(user.op not in MEASURING_OPS for each in node.outputs for user, _ in each.uses)
             unheard[node] -= picks == self._picks[node]
-            if not unheard[node] and node not in excluded and (needs := _needs(node, picks)) is not None:
+            if unheard[node] or node in excluded:
+                continue
+            if (needs := _needs(node, picks)) is not None and may_move(node, patch):
                 self.needs[node] = needs
                 pending += [(node.inputs[port], each) for port, each in needs.items()]
 
