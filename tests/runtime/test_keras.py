@@ -52,7 +52,7 @@ def test_a_file_gives_the_answers_of_predict(k, build, name, tmp_path, run):
     model.save(tmp_path / name)
     status, said = run("optimize", tmp_path / name, "-o", f"{tmp_path}/served/")
     assert status == 0, said
-    assert f"as Keras {k.__version__} exports it" in said
+    assert f"as Keras {k.__version__} exports it" in said and "fingerprint" not in said
     assert_predicts(f"{tmp_path}/served", model, x)
 
 

@@ -14,7 +14,7 @@ from tftrim import formats
 from tftrim.core.errors import InputError
 from tftrim.formats import Package
 from tftrim.formats.private_folder import PrivateFolder
-from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE
+from tftrim.formats.saved_model.layout import DEFAULT_SIGNATURE, STALE_FILES
 from tftrim.runtime import keras_export
 from tftrim.runtime.bench import Bench
 from tftrim.runtime.child import RunError, Setup
@@ -55,6 +55,8 @@ def _exported(name: str, export: Callable[[str], str]) -> Package:
     """`export` writes to the folder that it is given, and says what it did."""
     scratch = PrivateFolder()
     note = export(str(folder := scratch.path / name))
+    for stale in STALE_FILES:  # the user never had these, so no note is to name them
+        (folder / stale).unlink(missing_ok=True)
     package = formats.read(folder, signatures=[DEFAULT_SIGNATURE])  # Keras 3 also has the same one as `serve`
     package.private_folder, package.is_held = scratch, True
     (signature,) = package.modules[0].served.values()

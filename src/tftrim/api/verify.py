@@ -132,7 +132,7 @@ def verify_optimized(
                 problems = [*_problems(result), find_culprit(journal.total, agrees)]
             raise ModelError("the optimized model gives other answers, so none was written", problems)
     if result.verdict == "unproven":
-        advice = f"give inputs with --feed, or leave out --{'tune' if request.tune else 'verify'}"
+        advice = f"give real, varied inputs with --feed, or leave out --{'tune' if request.tune else 'verify'}"
         raise ModelError(f"verification showed nothing, so no model was written; {advice}", _problems(result))
     if slowdowns := [Problem("error", None, line, "slower") for line in result.slowdowns()]:
         raise ModelError("the optimized model is too slow, so none was written", slowdowns)

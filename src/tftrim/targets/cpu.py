@@ -1,4 +1,4 @@
-"""What TensorFlow's matrix kernels like on a CPU. docs/cpu.md has the figures."""
+"""What TensorFlow's matrix kernels like on a CPU."""
 
 from __future__ import annotations
 

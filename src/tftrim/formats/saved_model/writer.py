@@ -45,10 +45,7 @@ def write_saved_model(package: Package, folder: Path) -> None:
         ways = listed(
             [*(f"loaded.{name}(...)".replace(".__call__", "") for name in attributes), "loaded.signatures[key]"]
         )
-        package.notes.append(
-            f"in Python, call the output through {ways}: "
-            "other attributes, fine-tuning and Keras loading need --keep-objects"
-        )
+        package.notes.append(f"in Python, call {ways}; other objects and fine-tuning need --keep-objects")
 
 
 def _write_whole(module: Module, meta_graph: proto.MetaGraphDef, splices: wire.Splices) -> None:
