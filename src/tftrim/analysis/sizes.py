@@ -46,9 +46,11 @@ class Sizes:
 
     def name_unknowns(self, fact: Fact, node: Node, memory: dict[Hashable, Expr] | None, port: int) -> Fact:
         """Give each unknown size a symbol, so that it is at least known to equal itself downstream."""
+        if fact.shape.static is not None:
+            return fact
         dims = fact.shape.dims or ()
         for dim in dims:
-            if not is_usable(dim):
+            if type(dim) is not int and not is_usable(dim):
                 named = [d if is_usable(d) else self.new(node, memory, (port, axis)) for axis, d in enumerate(dims)]
                 fact = fact._replace(shape=Shape(named))
                 break

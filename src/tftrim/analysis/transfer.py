@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
-from typing import cast
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from tftrim.ir import Fact, Node, Value
 from tftrim.semantics import OpView, Semantics, evaluate
 from tftrim.semantics.registry import Inferred
 
+_TRACKED_TYPES = (dtypes.int32, dtypes.int64, dtypes.bool_)
 _MAX_EVALUATED_ELEMENTS = 256
 """Inference computes constants up to this size as it goes. Larger ones are weights, and wait for folding."""
 
@@ -36,7 +36,7 @@ def transfer(op: OpView, semantics: Semantics) -> list[Fact]:
     if semantics.values is not None and all(map(_is_tracked, node.outputs, facts)):
         contents = semantics.values(op) or ()
         facts = [fact._replace(content=content) for fact, content in zip(facts, contents)] or facts
-    facts = [fact if fact.content is None else normalized(value, fact) for value, fact in zip(node.outputs, facts)]
+    facts = list(map(normalized, node.outputs, facts))
     if semantics.bounds is not None and any(map(_wants_bounds, node.outputs, facts)):
         found = semantics.bounds(op)
         listed = [found] * len(facts) if found is None or isinstance(found, Bounds) else found
@@ -63,8 +63,11 @@ def _bounded(value: Value, fact: Fact, bounds: Bounds | None) -> Fact:
 
 def _as_facts(result: Inferred, count: int) -> list[Fact]:
     """One shape or fact stands for every output."""
-    results = [result] * count if isinstance(result, Shape | Fact) else result
-    return [Fact(each) if isinstance(each, Shape) else each for each in cast("Sequence[Shape | Fact]", results)]
+    if isinstance(result, Shape):
+        return [Fact(result)] * count
+    if isinstance(result, Fact):
+        return [result] * count
+    return [Fact(each) if isinstance(each, Shape) else each for each in result]
 
 
 def _evaluated(node: Node, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> list[Fact] | None:
@@ -82,9 +85,8 @@ def _evaluated(node: Node, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> l
 
 
 def _is_tracked(value: Value, fact: Fact) -> bool:
-    size = fact.shape.size
-    is_small = fact.shape.static is not None and isinstance(size, int) and size <= MAX_TRACKED_ELEMENTS
-    return is_small and value.dtype in (dtypes.int32, dtypes.int64, dtypes.bool_)
+    sizes = fact.shape.static
+    return value.dtype in _TRACKED_TYPES and sizes is not None and prod(sizes) <= MAX_TRACKED_ELEMENTS
 
 
 def normalized(value: Value, fact: Fact) -> Fact:

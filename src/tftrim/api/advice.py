@@ -13,6 +13,7 @@ from tftrim.api.collector import paused_collector
 from tftrim.api.lowering import lower
 from tftrim.api.model import copy_package
 from tftrim.api.request import Request
+from tftrim.api.trials import ops_saved_by
 from tftrim.api.tuning import open_choices
 from tftrim.core.errors import TftrimError, listed
 from tftrim.formats import Package
@@ -120,13 +121,8 @@ class _Advisor:
 
     def _saved_by(self, request: Request) -> int:
         """0 unless it is worth a mention."""
-        package, journal, settings = copy_package(self._package), Journal(), request.settings([])
-        try:
-            stages.edit(package, dataclasses.replace(request, values=None), settings, journal, [])
-            stages.simplify(package, request, self._container, settings, journal, [])
-        except TftrimError:
-            return 0
-        saved = self._ops_simplified - count_needed_ops(package.modules).total()
+        edits = dataclasses.replace(request, values=None)
+        saved = ops_saved_by(edits, self._package, self._container, request.settings([]))
         return saved if saved >= max(2, _MIN_SHARE * self._ops_simplified) else 0
 
     def _share(self, ops: Sequence[str]) -> float:

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 
-from tftrim.api import stages
-from tftrim.api.lowering import lower
-from tftrim.api.model import copy_package
 from tftrim.api.request import Request
-from tftrim.core.errors import TftrimError
+from tftrim.api.trials import ops_saved_by
 from tftrim.formats import Package
 from tftrim.formats.saved_model.layout import default_first
 from tftrim.ir import Module, Node, topological_order
 from tftrim.report.agreement import assume_agreement
 from tftrim.report.summary import count_needed_ops
 from tftrim.report.survey import Survey
-from tftrim.rewrite import Journal, Settings
+from tftrim.rewrite import Settings
 from tftrim.targets import Container
 
 _MIN_SAVED_OPS = 4
@@ -28,34 +24,19 @@ _USUAL_SIZES = {"height": 224, "width": 224, "depth": 32, "channels": 3, "sample
 _OTHER_SIZE = 128
 
 
-class ShapeAdvice:
-    """Make it from the simplified package."""
-
-    def __init__(self, package: Package, request: Request) -> None:
-        module = package.modules[0]
-        is_open = not (request.shapes or package.keeps_objects or package.modules[1:]) and bool(module.served)
-        self._size_ops = _count_size_ops(module) if is_open and len(module.graph.nodes) <= _MAX_NODES else 0
-        self._package = copy_package(package) if self._size_ops >= _MIN_SAVED_OPS else None
-
-    def note(self, ops: int, container: Container, settings: Settings) -> str | None:
-        """`ops` are those of the result. Sizes that agree are tried first, since they leave the model general."""
-        worthwhile = max(_MIN_SAVED_OPS, _MIN_SAVED_SHARE * ops)
-        if self._package is None or self._size_ops < worthwhile:
-            return None
-        for condition, shapes in _candidates(self._package.modules[0].copy()):
-            with suppress(TftrimError):
-                if (saved := ops - self._ops_with(shapes, container, settings)) >= worthwhile:
-                    flags = " ".join(f"--shape {shlex.quote(f'{key}={sizes}')}" for key, sizes in shapes.items())
-                    return f"{condition}, `{flags}` saves about {saved} more ops"
+def shape_advice(package: Package, request: Request, container: Container, settings: Settings) -> str | None:
+    """For a simplified package. Sizes that agree are tried first, since they leave the model general."""
+    module = package.modules[0]
+    if request.shapes or package.keeps_objects or package.modules[1:] or not module.served:
         return None
-
-    def _ops_with(self, shapes: Mapping[str, str], container: Container, settings: Settings) -> int:
-        assert self._package is not None
-        package, request, journal = copy_package(self._package), Request(shapes=shapes), Journal()
-        stages.edit(package, request, settings, journal, [])
-        stages.simplify(package, request, container, settings, journal, [])
-        lower(package, container, settings, journal)
-        return count_needed_ops(package.modules).total()
+    if len(module.graph.nodes) > _MAX_NODES or (size_ops := _count_size_ops(module)) < _MIN_SAVED_OPS:
+        return None
+    worthwhile = max(_MIN_SAVED_OPS, _MIN_SAVED_SHARE * count_needed_ops([module]).total())
+    for condition, shapes in _candidates(module.copy()) if size_ops >= worthwhile else ():
+        if (saved := ops_saved_by(Request(shapes=shapes), package, container, settings)) >= worthwhile:
+            flags = " ".join(f"--shape {shlex.quote(f'{key}={sizes}')}" for key, sizes in shapes.items())
+            return f"{condition}, `{flags}` saves about {saved} more ops"
+    return None
 
 
 def _candidates(module: Module) -> Iterator[tuple[str, dict[str, str]]]:

@@ -109,7 +109,7 @@ def optimize(model: str, checks: dict[str, Any], timings: bool, as_json: bool, *
     """Write a faster model that gives the same answers."""
     from tftrim.api.optimize import Optimization
     from tftrim.api.request import Request
-    from tftrim.api.shape_advice import ShapeAdvice
+    from tftrim.api.shape_advice import shape_advice
 
     request = Request(**checks, **{name: value for name, value in options.items() if value is not None})
     if checks and not request.runs_tensorflow:
@@ -119,10 +119,10 @@ def optimize(model: str, checks: dict[str, Any], timings: bool, as_json: bool, *
         if timings:
             run.journal.time_rules()
         run.simplify()
-        advice = None if as_json else ShapeAdvice(run.package, request)
+        advice = None if as_json else shape_advice(run.package, request, run.container, run.settings)
         summary = run.finish()
-        if advice and (note := advice.note(summary.ops_after.total(), run.container, run.settings)):
-            run.package.notes.append(note)
+        if advice:
+            run.package.notes.append(advice)
     assert summary.bytes_after is not None and run.format is not None
     show_notes(run.package.notes)
     _show_warnings(summary)

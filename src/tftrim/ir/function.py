@@ -114,8 +114,10 @@ class Library:
 
     def references(self, node: Node) -> tuple[FunctionRef, ...]:
         """Every function that the node names: as its op, or in an attr."""
-        callee = None if node.op in CALL_OPS else self.callee(node)
-        return node.attrs.functions if callee is None else (callee, *node.attrs.functions)
+        operator = node.operator
+        if operator.definition is None or not operator.definition.is_function:
+            return operator.attrs.functions
+        return FunctionRef(node.op, Attrs(operator.settings)), *operator.attrs.functions
 
     def reachable(self, nodes: Iterable[Node]) -> dict[FunctionRef, Graph]:
         """The bodies that these nodes can run, directly or not."""

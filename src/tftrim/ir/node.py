@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from tftrim.core.dims import Shape
@@ -29,6 +30,8 @@ PARAMETER = "<parameter>"
 """The op of a function body's argument."""
 SINK = "<sink>"
 """The op of the node that consumes a graph's results, so that a result is a use like any other."""
+
+_producer = attrgetter("node")
 
 
 class Value:
@@ -189,11 +192,12 @@ class Node:
 
     @property
     def has_data_users(self) -> bool:
-        return any(value.uses for value in self.outputs)
+        outputs = self.outputs
+        return bool(outputs[0].uses) if len(outputs) == 1 else any(value.uses for value in outputs)
 
     @property
     def predecessors(self) -> list[Node]:
-        return [*[value.node for value in self.inputs], *self.controls]
+        return [*map(_producer, self.inputs), *self.controls]
 
     @property
     def successors(self) -> list[Node]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 from math import prod
+from operator import attrgetter
 from typing import Any
 
 from tftrim.core.dims import Shape, ShapeError
@@ -39,6 +40,7 @@ COMMON_NUMBERS = (*COMMON_FLOATS, dtypes.int32, dtypes.int64)
 """Every release has CPU kernels of the basic arithmetic for these. For other types, rules bring in no new op."""
 SIGNED_NUMBERS = (*COMMON_NUMBERS, dtypes.complex64, dtypes.complex128)
 
+_is_opaque = attrgetter("is_opaque")
 _FEW_ELEMENTS = 1 << 13
 """Measured with benchmarks/rule_latency.py."""
 _POSITION_BLIND_OPS = frozenset({*EXACT_UNARY_OPS, "Relu", "Relu6", "Cast", "Add", "AddV2", "Sub", "Mul", "BiasAdd"})
@@ -49,12 +51,13 @@ def sole(value: Value, *ops: str) -> Node | None:
     node = value.node
     if (ops and node.op not in ops) or not value.has_one_use or not node.operator.is_understood:
         return None
-    return None if any(each.uses for each in node.outputs if each is not value) or not is_replaceable(node) else node
+    has_other_uses = len(node.outputs) > 1 and any(each.uses for each in node.outputs if each is not value)
+    return None if has_other_uses or not is_replaceable(node) else node
 
 
 def is_replaceable(node: Node) -> bool:
     """What the driver checks of the node that it offers, for the other nodes that a rule replaces."""
-    return node.effect is Effect.NONE and not node.is_pinned and not any(value.is_opaque for value in node.outputs)
+    return node.effect is Effect.NONE and not node.is_pinned and not any(map(_is_opaque, node.outputs))
 
 
 def readers(value: Value) -> list[Node]:

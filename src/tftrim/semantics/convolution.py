@@ -1,6 +1,6 @@
 """Convolutions, their transposes and gradients, and the other ops that gather a window of an image."""
 
-from tftrim.core.dims import Dim, Shape, equal
+from tftrim.core.dims import Dim, Shape, ShapeError, equal
 from tftrim.semantics.axes import Axes, aligned, rank_of
 from tftrim.semantics.registry import axes_fn, flops_fn, shape_fn
 from tftrim.semantics.tracking import agreed, total
@@ -30,7 +30,8 @@ def convolution(op: OpView, image: Shape, weights: Shape) -> Shape:
     depth, group_depth, filters = image[channel_axis(op)], weights[-2], weights[-1]
     if isinstance(depth, int) and isinstance(group_depth, int) and group_depth > 0:
         groups, rest = divmod(depth, group_depth)
-        op.require(rest == 0, f"the input {image} has {depth} channels, but the filter {weights} takes {group_depth}")
+        if rest:
+            raise ShapeError(f"the input {image} has {depth} channels, but the filter {weights} takes {group_depth}")
         if groups > 1 and isinstance(filters, int):
             message = f"the input {image} makes {groups} groups, which cannot share the outputs of the filter {weights}"
             op.require(filters % groups == 0, message)

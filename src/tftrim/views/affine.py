@@ -36,6 +36,8 @@ def affine_of(node: Node) -> Affine | None:
     """What the node computes, if it only scales and shifts a float by finite constants."""
     if node.op not in AFFINE_OPS or node.output.dtype is None or not node.output.dtype.is_float:
         return None
+    if len(node.inputs) == 2 and (node.inputs[0].tensor is None) == (node.inputs[1].tensor is None):
+        return None
     with np.errstate(all="ignore"):
         affine = _batch_norm(node) if node.op in _BATCH_NORMS else _arithmetic(node)
     if affine is None or affine.source.tensor is not None:

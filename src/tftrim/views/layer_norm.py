@@ -64,24 +64,38 @@ _OPS_AFTER_ROOT = {*(LAYER_NORM.ops or ()), "Neg", "Reciprocal"}
 _MAX_HOPS_TO_ROOT = 6
 
 
-def layer_norm_of(value: Value) -> LayerNorm | None:
-    if not _is_near_a_root(value) or (found := LAYER_NORM.match(value)) is None:
+def layer_norm_of(value: Value, *, unless_lean: bool = False) -> LayerNorm | None:
+    if not _is_near_a_root(value, unless_lean) or (found := LAYER_NORM.match(value)) is None:
         return None
     axes = found.axes if found.fused is None else _fused_axes(found.fused, found.x)
     epsilon = float(found.epsilon if found.fused is None else found.fused.attr("epsilon"))
-    if not axes or not epsilon > 0:
+    if not axes or not epsilon > 0 or (unless_lean and found.lean is not None):
         return None
     return LayerNorm(found.x, axes, epsilon, found.gamma, found.beta, found.lean is not None, found.fused is not None)
 
 
-def _is_near_a_root(value: Value) -> bool:
+def _is_near_a_root(value: Value, unless_lean: bool) -> bool:
     """Far quicker than the pattern, which most sums and products would be offered in vain."""
     level = [value.node]
     for _ in range(_MAX_HOPS_TO_ROOT):
         level = [each.node for node in level if node.op in _OPS_AFTER_ROOT for each in node.inputs]
-        if any(node.op in _ROOT_OPS for node in level):
-            return True
+        if not level:
+            break
+        for node in level:
+            if node.op in _ROOT_OPS and not (unless_lean and _is_lean_root(node)):
+                return True
     return False
+
+
+def _is_lean_root(root: Node) -> bool:
+    """It scales nothing but the value from whose squares it comes."""
+    if root.op != "Rsqrt" or not root.output.has_one_use or (product := root.output.consumers[0]).op != "Mul":
+        return False
+    node = root
+    for name in ("AddV2", "Mean", "Square"):
+        if (node := node.inputs[0].node).op != name:
+            return False
+    return node.inputs[0] in product.inputs
 
 
 def _fused_axes(batch_norm: Node, x: Value) -> list[int] | None:

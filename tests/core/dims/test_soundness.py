@@ -2,11 +2,14 @@
 
 import itertools
 import operator
+from contextlib import suppress
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tftrim.core import dims
+from tftrim.core.dims import prover
+from tftrim.core.dims.counterexamples import is_ever_negative
 
 a, b = dims.symbol("a"), dims.symbol("b")
 c = dims.symbol("c", at_most=a + b)
@@ -104,3 +107,11 @@ def test_exact_quotient(left, right):
         for dividend, value in [(build(left), x), (build(left) * build(right), x * y)]:
             quotient = dims.exact_quotient(dividend, build(right))
             assert quotient is None or dims.substitute(quotient, sizes) * y == value
+
+
+@seeded
+@given(trees)
+def test_a_counterexample_hides_no_proof(tree):
+    with suppress(ZeroDivisionError, dims.ShapeError):
+        dim = build(tree)
+        assert not (is_ever_negative(dim) and prover._Search().prove(dim))

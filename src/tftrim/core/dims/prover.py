@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
+from tftrim.core.dims.counterexamples import is_ever_negative
 from tftrim.core.dims.expr import Call, Dim, Expr, Kind, Symbol, args_of
 from tftrim.core.dims.intervals import bounds
 from tftrim.core.dims.polynomial import CACHE_SIZE, add_multiple, atoms_of, factor_out
@@ -13,7 +14,7 @@ _MAX_STEPS = 32
 @lru_cache(CACHE_SIZE)
 def is_nonnegative(dim: Dim) -> bool:
     """Whether dim >= 0 was proved. False only means that no short proof was found."""
-    return _Search().prove(dim)
+    return bounds(dim)[0] >= 0 or (not is_ever_negative(dim) and _Search().prove(dim))
 
 
 class _Search:

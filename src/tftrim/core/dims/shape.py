@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from math import prod
 from typing import ClassVar, NoReturn, cast, overload
 
 from tftrim.core.dims.broadcasting import broadcast_dim
@@ -19,13 +20,14 @@ class Shape:
     `==` compares structure, so two unknown shapes are `==`; `same_as` asks for a proof.
     """
 
-    __slots__ = ("dims", "static")
+    __slots__ = ("_size", "dims", "static")
 
     UNKNOWN: ClassVar[Shape]
     SCALAR: ClassVar[Shape]
 
     dims: tuple[Dim | None, ...] | None  # None for an unknown rank.
     static: tuple[int, ...] | None  # The dimensions, if all are ints.
+    _size: Dim | None
 
     def __init__(self, dims: Iterable[Dim | None] | None) -> None:
         static = None
@@ -33,11 +35,12 @@ class Shape:
             dims = static = tuple(dims)
             for dim in dims:
                 if type(dim) is not int:
-                    dims = tuple([None if dim is None else as_dim(dim) for dim in dims])
+                    dims = tuple([dim if type(dim) is int or dim is None else as_dim(dim) for dim in dims])
                     static = dims if set(map(type, dims)) == {int} else None
                     break
         object.__setattr__(self, "dims", dims)
         object.__setattr__(self, "static", static)
+        object.__setattr__(self, "_size", None)
 
     @staticmethod
     def of(*dims: Dim | None) -> Shape:
@@ -62,12 +65,15 @@ class Shape:
     @property
     def size(self) -> Dim | None:
         """The number of elements, if known."""
-        if self.dims is None:
-            return None
+        if self.static is not None:
+            return prod(self.static)
+        if self.dims is None or self._size is not None:
+            return self._size
         if None in self.dims:
             return 0 if 0 in self.dims else None
         sizes = cast("tuple[Dim, ...]", self.dims)
-        return product([_as_factor(size, sizes) for size in sizes])
+        object.__setattr__(self, "_size", product([_as_factor(size, sizes) for size in sizes]))
+        return self._size
 
     def axis(self, axis: int) -> int:
         """The axis counted from the front. The rank must be known."""
@@ -159,7 +165,10 @@ class Shape:
     def __getitem__(self, index: int | slice) -> Shape | Dim | None:
         if isinstance(index, slice):
             return self if self.dims is None else Shape(self.dims[index])
-        return None if self.dims is None else self.dims[self.axis(index)]
+        try:
+            return None if self.dims is None else self.dims[index]
+        except IndexError:
+            raise ShapeError(f"axis {index} is out of range for shape {self}") from None
 
     def __iter__(self) -> Iterator[Dim | None]:
         if self.dims is None:

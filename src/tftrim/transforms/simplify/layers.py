@@ -23,8 +23,8 @@ _MAX_SHIFT = 1e-5
 def use_lean_layer_norm(node: Node, patch: Patch) -> Patch | None:
     """A layer norm in any spelling -> one that centres once, with half the passes over its input."""
     # What Keras subtracts from the variance is the square of the mean's rounding error, which is in the result anyway.
-    norm = layer_norm_of(node.output) if node.output.dtype in _WIDE_FLOATS else None
-    if norm is None or norm.is_lean or not _is_dear(norm, node, patch):
+    norm = layer_norm_of(node.output, unless_lean=True) if node.output.dtype in _WIDE_FLOATS else None
+    if norm is None or not _is_dear(norm, node, patch):
         return None
     centered = patch.op("Sub", norm.x, _mean(norm.x, norm, patch))
     variance = _mean(patch.op("Square", centered), norm, patch)

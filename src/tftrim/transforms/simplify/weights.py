@@ -39,6 +39,10 @@ from tftrim.views.linear import (
 )
 from tftrim.views.moves import moved_across
 
+_SUMS = frozenset(SHIFT_OPS) - {"Sub"}
+_LAYER_OPS = frozenset({*CONVOLUTIONS, *PRODUCTS})
+_TAIL_OPS = _LAYER_OPS | {*SHIFT_OPS, *REARRANGING_OPS, "Relu", "LeakyRelu"}
+_HEAD_OPS = frozenset({*AFFINE_OPS, *REARRANGING_OPS, "Pad", "PadV2"})
 _MAX_DISTANCE = 8
 """How many nodes may lie between a layer and what is folded into it."""
 _MAX_CANCELLATION = 1 << 12
@@ -83,6 +87,18 @@ def _carried(patch: Patch, value: Value, carriers: Sequence[Node]) -> Value:
     for carrier in carriers:
         value = patch.like(carrier, value, *carrier.inputs[1:])
     return value
+
+
+def _follows_a_layer(node: Node) -> bool:
+    """Far quicker than `_tail`, which reads each constant on its way."""
+    for _ in range(_MAX_DISTANCE):
+        is_swapped = len(node.inputs) == 2 and node.op in AFFINE_OPS and node.inputs[0].tensor is not None
+        node = (value := node.inputs[is_swapped]).node
+        if not value.has_one_use or node.op not in _TAIL_OPS:
+            return False
+        if node.op in _LAYER_OPS:
+            return True
+    return False
 
 
 def _tail(last: Affine) -> Tail | None:
@@ -137,7 +153,7 @@ def _before(node: Node, scale: Array | None, shift: Array | None) -> list[Array 
 @rule(*AFFINE_OPS, math=Math.SAFE)
 def fold_scales(node: Node, patch: Patch) -> Patch | None:
     """A batch norm or constant scale after a convolution or matrix product -> its weights and one BiasAdd."""
-    affine = affine_of(node)
+    affine = None if node.op in _SUMS or not _follows_a_layer(node) else affine_of(node)
     if affine is None or affine.scale is None or not _may_round(patch):
         return None
     tail = _tail(affine)
@@ -148,7 +164,7 @@ def fold_scales(node: Node, patch: Patch) -> Patch | None:
 @rule(*SHIFT_OPS, math=Math.SAFE)
 def fold_shifts(node: Node, patch: Patch) -> Patch | None:
     """Constant shifts after a convolution or matrix product -> one BiasAdd, which TensorFlow fuses with it."""
-    affine = affine_of(node)
+    affine = affine_of(node) if _follows_a_layer(node) else None
     tail = None if affine is None or affine.scale is not None else _tail(affine)
     if tail is None or not (_may_round(patch) if tail.shift_count > 1 else _becomes_fusible(node, tail)):
         return None
@@ -174,7 +190,7 @@ def hoist_activations(patch: Patch, node: Node, carrier: Node) -> Value:
 @rule(*CONVOLUTIONS, *PRODUCTS, math=Math.SAFE)
 def fold_input_scales(node: Node, patch: Patch) -> Patch | None:
     """A constant scale before a convolution or matrix product -> its weights."""
-    layer = linear_of(node)
+    layer = linear_of(node) if any(value.node.op in _HEAD_OPS for value in node.inputs) else None
     if layer is None or not _may_round(patch) or (head := _head(layer, through_shifts=True)) is None:
         return None
     (value, scale, shift), between = head
@@ -204,7 +220,7 @@ def _unscaled(shift: Array | None, scale: Array, dtype: DType) -> Array | None:
 @rule(*CONVOLUTIONS, *PRODUCTS, math=Math.SAFE)
 def fold_input_shifts(node: Node, patch: Patch) -> Patch | None:
     """A batch norm or constant shift before a matrix product or an unpadded convolution -> its weights and bias."""
-    layer = linear_of(node)
+    layer = linear_of(node) if any(value.node.op in _HEAD_OPS for value in node.inputs) else None
     if layer is None or not _may_round(patch) or (head := _head(layer, through_shifts=False)) is None:
         return None
     (source, scale, shift), carriers = head
@@ -249,6 +265,8 @@ def _is_shifted(output: Value) -> bool:
 @rule(*AFFINE_OPS, math=Math.SAFE)
 def fold_into_batch_norms(node: Node, patch: Patch) -> Patch | None:
     """A constant scale or shift beside a FusedBatchNorm that stays -> its scale, offset and mean."""
+    if node.op not in FUSED_BATCH_NORMS and not any(value.node.op in FUSED_BATCH_NORMS for value in node.inputs):
+        return None
     outer = affine_of(node)
     before = outer and sole(outer.source)
     if outer is None or before is None or (node.op not in FUSED_BATCH_NORMS and before.op not in FUSED_BATCH_NORMS):
