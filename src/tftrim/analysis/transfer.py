@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
+from typing import cast
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def _as_facts(result: Inferred, count: int) -> list[Fact]:
         return [Fact(result)] * count
     if isinstance(result, Fact):
         return [result] * count
-    return [Fact(each) if isinstance(each, Shape) else each for each in result]
+    return [Fact(each) if isinstance(each, Shape) else each for each in cast("Sequence[Shape | Fact]", result)]
 
 
 def _evaluated(node: Node, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> list[Fact] | None:
