@@ -179,6 +179,14 @@ def test_an_infinite_penalty_is_left_alone():
     check_unchanged(STEP, INPUTS, text, also=None, feeds=odd_feeds(), **ARRAYS)
 
 
+def test_layers_ahead_of_a_tie_keep_their_rows():
+    text = encoder(WEIGHTS["BERT"], READERS["first"]).replace("Relu(MatMul(", "Floor(MatMul(")
+    result, _ = optimized(graph(INPUTS, text, **ARRAYS), ["ids", "mask"], ["y"])
+    nodes = {node.name: node for node in result.node}
+    product = next(node.input[0] for node in result.node if node.op == "Floor" and nodes[node.input[0]].op == "MatMul")
+    assert len(oracle.run(result, [product], feed(RIGHT))[0][0]) == RIGHT.size
+
+
 def test_a_small_model_is_left_alone(monkeypatch):
     monkeypatch.undo()
     check_unchanged(STEP, INPUTS, encoder(WEIGHTS["BERT"], READERS["first"]), also=None, feeds=[feed(RIGHT)], **ARRAYS)

@@ -11,7 +11,7 @@ from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite import Math, Patch, Scope, Stage, graph_pass
 from tftrim.rewrite.driver import commit_patch
-from tftrim.rewrite.operands import is_float
+from tftrim.rewrite.operands import is_float, may_move
 from tftrim.rewrite.region import Region
 from tftrim.rewrite.step import step_of
 from tftrim.semantics import axes_of
@@ -72,7 +72,7 @@ def _packed(scope: Scope, inputs: Sequence[Value]) -> Patch | None:
         for node in graph.order
         if node.origin and rows in relevance.idle.get(node, ()) and node.output.shape[0] == graph.batch * graph.length
     }
-    regions = list(_regions(idle))
+    regions = list(_regions({node: twin for node, twin in idle.items() if may_move(node, Patch(scope, node))}))
     least_rows = _least(graph.batch, 1) * _least(graph.length, _SHORT_LENGTH)
     if least_rows * sum(_weights(node) for region in regions for node in region.ports) < max(_LEAST_PRODUCTS, 1):
         return None
