@@ -87,4 +87,11 @@ def recurrent_layer(p, x):
     p.lines += map(str.strip, text.strip().splitlines())
     p.functions += functions
     result, dims = p.choice(("all", (x.dims[0], p.size())), ("h", (p.size(),)), ("c", (p.size(),)))
+    if p.chance(0.4):
+        back, other = p.name(f"ReverseV2({x}, [0])"), f"{name}back"
+        mask, details["seed"] = mask and f"ReverseV2({mask}, [0])", p.rng.randrange(100)
+        text, functions = cells.layer(other, back, width, mask=mask, start=start, **details)
+        p.lines += map(str.strip, text.strip().splitlines())
+        p.functions += functions
+        return p.emit(f"AddV2({name}_{result}, {other}_{result})", x, dims=(*dims, cells.UNITS), rounds=True)
     return p.emit(f"Identity({name}_{result})", x, dims=(*dims, cells.UNITS), rounds=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -91,6 +92,16 @@ class Library:
 
     def add(self, function: Function) -> None:
         self.functions[function.name] = function
+
+    def define(self, wanted_name: str, body: Graph, source: proto.FunctionDef) -> Function:
+        """A new function, under a name that is free. `source` holds its attrs."""
+        name = re.sub(r"[^A-Za-z0-9_]", "_", wanted_name)
+        while name in self.functions:
+            name += "_"
+        function = Function(name, source, lambda _: body)
+        function.instance(NO_ATTRS)
+        self.add(function)
+        return function
 
     def body(self, reference: FunctionRef) -> Graph | None:
         function = self.functions.get(reference.name)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from tftrim.core import proto
@@ -38,8 +37,13 @@ def outline(
     results: Sequence[Value],
     targets: Sequence[Node] = (),
     is_captured: Callable[[Node], bool] = lambda node: False,
+    *,
+    order: Iterable[Node] = (),
 ) -> Outline:
-    """Add a function that gives the results and runs the targets, from copies of the nodes that these need."""
+    """Add a function that gives the results and runs the targets, from copies of the nodes that these need.
+
+    They keep their `order`, on which it depends whether one size can be read off another.
+    """
     given = dict.fromkeys(arguments)
     outside = {value.node for value in given}
 
@@ -48,7 +52,8 @@ def outline(
         return [each for each in (*data, *(c for c in node.controls if c not in outside)) if not is_captured(each)]
 
     roots = [*(value.node for value in results if value not in given and not is_captured(value.node)), *targets]
-    copies = {node: clone(node, node.name) for node in reversed(ancestors(roots, inner_predecessors))}
+    needed = ancestors(roots, inner_predecessors)
+    copies = {node: clone(node, node.name) for node in dict.fromkeys([*order, *reversed(needed)]) if node in needed}
     used = [*(value for node in copies for value in node.inputs), *results]
     captures = list(dict.fromkeys(value for value in used if value not in given and value.node not in copies))
     body = Graph(library.ops, is_body=True)
@@ -61,10 +66,7 @@ def outline(
         body.add(copy)
     body.set_results([values[value] for value in results], [f"output_{index}" for index in range(len(results))])
     body.set_controls(body.sink, [*(copies[node] for node in targets), *_last_stateful_nodes(body)])
-    function = Function(_unused_name(library, name), _source(body, [*arguments, *captures]), lambda _: body)
-    function.instance(NO_ATTRS)
-    library.add(function)
-    return Outline(function, captures)
+    return Outline(library.define(name, body, _source(body, [*arguments, *captures])), captures)
 
 
 def _shape_hint(node: Node) -> Attrs:
@@ -90,10 +92,3 @@ def _source(body: Graph, inputs: Sequence[Value]) -> proto.FunctionDef:
             arg = source.signature.input_arg.add(name=parameter.name, type=value.dtype.number)
             encode_shape(value.node.attr("shape"), arg.handle_data.add(dtype=value.node.attr("dtype").number).shape)
     return source
-
-
-def _unused_name(library: Library, wanted: str) -> str:
-    name = re.sub(r"[^A-Za-z0-9_]", "_", wanted)
-    while name in library.functions:
-        name += "_"
-    return name

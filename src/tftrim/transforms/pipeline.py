@@ -42,7 +42,7 @@ from tftrim.transforms.lower.tfjs import ops as tfjs_ops
 from tftrim.transforms.lower.tfjs import segments as tfjs_segments
 from tftrim.transforms.masked_tokens import packing
 from tftrim.transforms.quantize import dense, storage, widening
-from tftrim.transforms.recurrent import block_lstm, projections, turns
+from tftrim.transforms.recurrent import block_lstm, pairs, projections, turns
 from tftrim.transforms.regions import layouts, rows, unread
 from tftrim.transforms.simplify import (
     arithmetic,
@@ -123,7 +123,7 @@ BUILT_IN = Pipeline.of(
         "weights": [weights],
         # Lowerings for speed.
         "masked-tokens": [packing],  # it simplifies the graph again, which would undo the others
-        "recurrent-layers": [block_lstm, projections, turns],
+        "recurrent-layers": [block_lstm, projections, pairs, turns],
         "masks": [masks],
         "fused-norms": [fused_norms],
         "integers": [dense],

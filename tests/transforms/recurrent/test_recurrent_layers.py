@@ -184,3 +184,32 @@ def test_a_cpu_runs_a_recurrent_loop_whole():
     case, given = options(cell="gru")
     result = check_rewrite("keep-loops-whole", *case, **given, target="cpu")
     assert [node.attr["_lower_using_switch_merge"].b for node in result.node if "While" in node.op] == [False]
+
+
+def bidirectional(results, backward_input="ReverseV2(x, [0])", backward=None, **details):
+    mask = "Greater(Slice({}, [0, 0, 0], [-1, -1, 1]), 0.0)"
+    first, functions = layer("a", "x", 3, mask=mask.format("x"), **details)
+    second, more = layer("b", "back", 3, mask=mask.format("back"), seed=1, **details | (backward or {}))
+    text = f"{first}\nback = {backward_input}\n{second}\n{results}"
+    return (INPUTS, text), {"functions": functions + more, "feeds": FEEDS, "also": None}
+
+
+@pytest.mark.parametrize("cell", ["lstm", "joined lstm", "gru", "plain"])
+@pytest.mark.parametrize("masked", ["hold", "zero"])
+def test_both_directions_share_a_loop(cell, masked):
+    case, given = bidirectional("y0 = ConcatV2(a_all, b_all, 2); y1 = Sub(a_h, b_h)", cell=cell, masked=masked)
+    assert op_types(check_rewrite("pair-recurrent-loops", *case, **given)).count("StatelessWhile") == 1
+
+
+@pytest.mark.parametrize(
+    "details",
+    [
+        {"backward": {"change": ("Tanh(g)", "Relu(g)")}},
+        {"backward": {"turns": "Minimum(b_n, 2)"}},
+        {"backward_input": "ConcatV2(x, x, 1)"},
+        {"backward_input": "AddV2(x, Sum(a_h, [0, 1]))"},
+    ],
+)
+def test_loops_that_differ_or_follow_each_other_stay_apart(details):
+    case, given = bidirectional("y0 = Identity(a_h); y1 = Identity(b_h)", **details)
+    check_unchanged("pair-recurrent-loops", *case, **given)

@@ -65,6 +65,7 @@ def wrap_signatures(scope: Scope) -> None:
             arguments,
             results,
             is_captured=lambda node: node in shared or is_state(node) or any(v.is_fed for v in node.outputs),
+            order=scope.graph.nodes,
         )
         call = graph.add(made.call(graph, arguments))
         scope.record(call, call)

@@ -14,7 +14,6 @@ from tftrim.analysis import Guards
 from tftrim.core.dims import Dim, equal
 from tftrim.ir import Effect, Node, Value
 from tftrim.rewrite import Math, Scope, Stage, graph_pass
-from tftrim.transforms.control_flow.arrays import counts_up
 from tftrim.transforms.control_flow.bodies import wait_for
 from tftrim.transforms.control_flow.loop_forms import Variable, WhileLoop
 from tftrim.transforms.recurrent.cell import Cell, cell_of
@@ -151,7 +150,7 @@ class _Layer:
         return self.op("ConcatV2", self.op("ExpandDims", self._start(variable, sequence.shape[2]), 0), sequence, 0)
 
     def _stacked(self, items: Variable, write: Node, stack: Node) -> Value:
-        length = self._length_of(items, write, stack)
+        length = self.scan.length_of(items, write, stack)
         real, masked = self._choice(write.inputs[2])
         holder = next((each for each in self.loop.variables if each.update is write.inputs[2]), None)
         if self.mask is None:
@@ -166,29 +165,6 @@ class _Layer:
             return result
         unwritten = self.op("Pack", 0, self.op("Sub", length, self.scan.turns))
         return self.op("Pad", result, self.op("Pack", unwritten, [0, 0], [0, 0]))
-
-    def _length_of(self, items: Variable, write: Node, stack: Node) -> Value:
-        """That of a fresh list or array which gets one item in each turn, and is then stacked whole."""
-        is_list = write.op == "TensorListSetItem"
-        maker = items.initial.produced_by("TensorListReserve" if is_list else "TensorArrayV3")
-        is_filled = write.inputs[0 if is_list else 3] is items.in_body and self.scan.is_turn(write.inputs[1])
-        if maker is None or not is_filled or stack.control_users or stack.controls or stack.is_pinned:
-            raise Irregular
-        length = maker.inputs[int(is_list)]
-        if is_list:
-            is_whole = stack.op == "TensorListStack"
-        else:
-            is_whole = stack.op == "TensorArrayGatherV3" and len(maker.output.uses) == 2 and counts_up(stack.inputs[1])
-            is_whole = is_whole and stack.inputs[0] is maker.output is self.loop.outside(write.inputs[0])
-            is_whole = is_whole and bool(length.elements and equal(stack.inputs[1].shape.size, length.elements[0]))
-        if (
-            not is_whole
-            or length.shape.rank != 0
-            or maker.attr("dynamic_size")
-            or write.attr("resize_if_index_out_of_bounds")
-        ):
-            raise Irregular
-        return length
 
     @cached_property
     def _packing(self) -> Packing:

@@ -11,8 +11,9 @@ from tftrim.core.tensors import Tensor, dtypes
 from tftrim.ir import Node, Value
 from tftrim.ir.node import WHILE_OPS
 from tftrim.rewrite import Patch, Scope
+from tftrim.transforms.control_flow.arrays import counts_up
 from tftrim.transforms.control_flow.loop_counts import is_counter
-from tftrim.transforms.control_flow.loop_forms import FrameLoop, Loop, find_loops
+from tftrim.transforms.control_flow.loop_forms import FrameLoop, Loop, Variable, find_loops
 
 LOOP_OPS = (*WHILE_OPS, "LoopCond")
 
@@ -28,6 +29,7 @@ class Scan:
         self.loop = loop
         self.scope = loop.scope
         self.patch = Patch(loop.scope, loop.head)
+        self._given_limits = limits
         self._limits = [self.outer(limit) for limit in limits]
         self.look_again()
 
@@ -93,16 +95,48 @@ class Scan:
         least = reduce(lambda a, b: self.patch.op("Minimum", a, b), self._limits)
         return self.patch.op("Maximum", least, 0) if least.bounds is None or least.bounds.low < 0 else least
 
+    @property
+    def count(self) -> Dim | None:
+        """The limit of the loop, if all that it has are known to agree."""
+        first, *others = ((limit.elements or (None,))[0] for limit in self._limits)
+        return first if all(equal(first, other) for other in others) else None
+
     def takes_all(self, length: Dim | None) -> bool:
         """Whether the loop takes exactly that many turns."""
-        counts = [(limit.elements or (None,))[0] for limit in self._limits]
-        return all(count is not None and equal(count, length) for count in counts)
+        return self.count is not None and bool(equal(self.count, length))
+
+    def anew(self) -> Scan:
+        """With nothing staged, for another attempt."""
+        return Scan(self.loop, self._given_limits)
 
     def read_rows(self, rows: Value) -> Value:
         """Those that the loop gets to."""
         if self.takes_all(rows.shape[0]):
             return rows
         return self.patch.op("StridedSlice", rows, [0], self.patch.op("ExpandDims", self.turns, 0), [1])
+
+    def length_of(self, items: Variable, write: Node, stack: Node) -> Value:
+        """That of a fresh list or array which gets one item in each turn, and is then stacked whole."""
+        is_list = write.op == "TensorListSetItem"
+        maker = items.initial.produced_by("TensorListReserve" if is_list else "TensorArrayV3")
+        is_filled = write.inputs[0 if is_list else 3] is items.in_body and self.is_turn(write.inputs[1])
+        if maker is None or not is_filled or stack.control_users or stack.controls or stack.is_pinned:
+            raise Irregular
+        length = maker.inputs[int(is_list)]
+        if is_list:
+            is_whole = stack.op == "TensorListStack"
+        else:
+            is_whole = stack.op == "TensorArrayGatherV3" and len(maker.output.uses) == 2 and counts_up(stack.inputs[1])
+            is_whole = is_whole and stack.inputs[0] is maker.output is self.loop.outside(write.inputs[0])
+            is_whole = is_whole and bool(length.elements and equal(stack.inputs[1].shape.size, length.elements[0]))
+        if (
+            not is_whole
+            or length.shape.rank != 0
+            or maker.attr("dynamic_size")
+            or write.attr("resize_if_index_out_of_bounds")
+        ):
+            raise Irregular
+        return length
 
     def insert(self) -> list[Node]:
         staged, self.patch.staged = self.patch.staged, []
