@@ -92,6 +92,7 @@ def assert_served_alike(before, after, fetches, trials, tests, *, onednn):
     """Wherever `before` as served passes one of the `tests`, so must `after`. Whether `after` passed them all.
 
     `trials` are pairs of a feed and the right outputs, and a test takes a right output and the actual one.
+    An output keeps its bits only if it does so on every feed: under other kernels, a few numbers can agree by chance.
     """
     if onednn and any("Conv" in node.op for node in before.node):
         # oneDNN gives an empty image's own shape as that of its convolution, so a model runs only by luck.
@@ -101,7 +102,9 @@ def assert_served_alike(before, after, fetches, trials, tests, *, onednn):
         for index, test in ((index, test) for index in range(len(fetches)) for test in tests):
             if isinstance(actual, str) or not test(expected[index], actual[index]):
                 given = given or answers(before, fetches, feeds, onednn=onednn)
-                assert isinstance(given[turn], str) or not test(expected[index], given[turn][index]), (
+                turns = range(len(trials)) if test is oracle.has_same_bits else [turn]
+                held = (not isinstance(given[i], str) and test(trials[i][1][index], given[i][index]) for i in turns)
+                assert not all(held), (
                     f"as served {'with' if onednn else 'without'} oneDNN, {fetches[index]} is "
                     f"{actual if isinstance(actual, str) else actual[index]!r}, not {expected[index]!r}, on {feed}"
                 )

@@ -130,6 +130,26 @@ def test_a_second_output_is_not_taken_for_the_first(text):
     check_shield(original, original, ROWS, Math.SAFE)
 
 
+def test_a_leaky_relu_of_a_second_output_is_not_fused():
+    original = graph(INPUTS, f"{SPLIT}y = Abs(Maximum(q, Mul(q, 0.2)))")
+    check_shield(original, original, ROWS, Math.EXACT)
+
+
+def test_a_second_scale_does_not_follow_the_first_into_the_filters():
+    text = f"h = Transpose(Mul({convolution()}, 2.0), [3, 1, 2, 0]); y = Abs(Transpose(Mul(h, 0.3), [3, 1, 2, 0]))"
+    original = graph(INPUTS, text, **ARRAYS)
+    check_shield(original, original, ROWS, Math.EXACT)
+
+
+def test_a_decided_select_does_not_wait_for_the_other_branch():
+    text = """
+        p, q = Switch(x, Less(Sum(x, [0, 1]), 99.0)); r = Identity(q)
+        y = Merge(Neg(p), SelectV2(Fill(Shape(r), True), ZerosLike(r), r))
+    """
+    original = graph(INPUTS, text)
+    check_shield(original, original, ROWS, Math.SAFE)
+
+
 def test_a_function_body_is_shielded():
     state = "i: i32[]; v: f32[4,8]; c: f32[]"
     test = function("test", state, "go = Less(i, Size(Where(v)))", "go")

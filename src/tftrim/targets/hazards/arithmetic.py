@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -25,6 +25,8 @@ _MONOTONIC = (
 _PARTLY_MONOTONIC = ("Acos", "Acosh", "Asin", "Atanh", "Log", "Log1p", "Rsqrt", "Sqrt")
 """These give NaN for the other numbers."""
 _SEGMENT_EXTREMA = ("SegmentMax", "SegmentMin", "UnsortedSegmentMax", "UnsortedSegmentMin")
+_MAX_SCALES = 16
+"""A longer chain is not followed, and may start at a convolution."""
 
 _PAIRS = {
     # !(a < b) -> a >= b
@@ -54,12 +56,25 @@ def regrouped_sums(node: Node, sight: Sight) -> Iterator[Hazard]:
 
 
 def regrouped_products(node: Node, sight: Sight) -> Iterator[Hazard]:
-    """(x * y) * c -> x * (y * c), and Conv2D(x, w) * c -> Conv2D(x, w * c)."""
+    """(x * y) * c -> x * (y * c)."""
+    if _is_regrouped(node) and (pair := with_constant(node, sight)) and (inner := sight.absorbed(pair[0], *_PRODUCTS)):
+        yield Hazard(_harm_of_joining((pair[1], *inner.inputs), sight), node, pair[0])
+
+
+def scaled_convolutions(node: Node, sight: Sight) -> Iterator[Hazard]:
+    """Conv2D(x, w) * c -> Conv2D(x, w * c), one scale after another. A product that goes in takes its mark along."""
     pair = with_constant(node, sight) if is_rounded(node.output) else None
-    inner = pair and sight.absorbed(pair[0], *_CONVOLUTIONS, *(_PRODUCTS if _is_regrouped(node) else ()))
-    if pair and inner and (inner.op in _PRODUCTS or sight.is_constant(inner.inputs[1])):
-        may_overflow = any(_is_extreme(value, sight) for value in (pair[1], *inner.inputs))
-        yield Hazard(Harm.REGROUPING if may_overflow else Harm.ROUNDING, node, pair[0])
+    if not pair or sight.ops.isdisjoint(_CONVOLUTIONS):
+        return
+    x, find = pair[0], sight.absorbed if sight.is_sure else sight.producer
+    for _ in range(_MAX_SCALES):
+        if not (scaling := find(x, *_PRODUCTS)) or not (earlier := with_constant(scaling, sight)):
+            if (layer := sight.absorbed(x, *_CONVOLUTIONS)) and sight.is_constant(layer.inputs[1]):
+                yield Hazard(_harm_of_joining((pair[1], layer.inputs[1]), sight), node, pair[1])
+            return
+        x = earlier[0]
+    if not sight.is_sure:
+        yield Hazard(_harm_of_joining([pair[1]], sight), node, pair[1])
 
 
 def scaled_filters(node: Node, sight: Sight) -> Iterator[Hazard]:
@@ -69,7 +84,7 @@ def scaled_filters(node: Node, sight: Sight) -> Iterator[Hazard]:
         x = move.inputs[0]
     scaling = sight.absorbed(x, *_PRODUCTS) if sight.is_constant(node.inputs[1]) else None
     if scaling and is_rounded(x) and (pair := with_constant(scaling, sight)):
-        yield Hazard(Harm.REGROUPING if _is_extreme(pair[1], sight) else Harm.ROUNDING, scaling, pair[1])
+        yield Hazard(_harm_of_joining([pair[1]], sight), scaling, pair[1])
 
 
 def reordered_chains(node: Node, sight: Sight) -> Iterator[Hazard]:
@@ -120,6 +135,13 @@ def repeated_operands(node: Node, sight: Sight) -> Iterator[Hazard]:
             yield Hazard(Harm.FAULT, node, value, Cover.IDENTITY)
 
 
+def decided_selects(node: Node, sight: Sight) -> Iterator[Hazard]:
+    """A Select by a constant -> one operand, which waits for the first output of the other's node, dead or not."""
+    for value in dict.fromkeys(node.inputs[1:]) if sight.is_constant(node.inputs[0]) else ():
+        if value.port and value.node.op in SWITCH_OPS:
+            yield Hazard(Harm.FAULT, node, value, Cover.IDENTITY)
+
+
 def merged_reshapes(node: Node, sight: Sight) -> Iterator[Hazard]:
     """Reshape(f(Reshape(x))) -> Reshape(f(x)). Beside a size of 0, a -1 is then solved from other sizes."""
     value, sizes = node.inputs[0], () if sight.is_sure else node.inputs[1].elements
@@ -144,6 +166,10 @@ def _is_regrouped(node: Node) -> bool:
     return is_rounded(node.output) and node.output.dtype not in (dtypes.float16, dtypes.bfloat16)
 
 
+def _harm_of_joining(factors: Iterable[Value], sight: Sight) -> Harm:
+    return Harm.REGROUPING if any(_is_extreme(value, sight) for value in factors) else Harm.ROUNDING
+
+
 def _is_extreme(value: Value, sight: Sight) -> bool:
     """Whether its reciprocal, or its product with another such constant, may leave the range of its type."""
     array = None if sight.is_sure else sight.array(value)
@@ -163,6 +189,7 @@ FINDERS: dict[Finder, tuple[str, ...]] = {
     reciprocals: (*_QUOTIENTS, "Xdivy"),
     regrouped_sums: _SUMS,
     regrouped_products: _PRODUCTS,
+    scaled_convolutions: _PRODUCTS,
     scaled_filters: _CONVOLUTIONS,
     reordered_chains: (*_ADDS, "AddN", "Mul"),
     zeros: _SUMS,
@@ -170,6 +197,7 @@ FINDERS: dict[Finder, tuple[str, ...]] = {
     pairs: tuple(_PAIRS),
     extrema_of_functions: ("Max", "Min", "ArgMax", "ArgMin", "MaxPool", "MaxPoolV2", "MaxPool3D", *_SEGMENT_EXTREMA),
     repeated_operands: (*_ADDS, "AddN", "Pack"),
+    decided_selects: ("Select", "SelectV2"),
     merged_reshapes: ("Reshape",),
     constant_arguments: tuple(CALL_OPS),
 }

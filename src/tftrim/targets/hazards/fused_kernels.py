@@ -131,13 +131,15 @@ def _is_scaling(node: Node, sight: Sight) -> bool:
 
 
 def leaky_relus(node: Node, sight: Sight) -> Iterator[Hazard]:
-    """Maximum(x, c * x) -> LeakyRelu(x), for any c from 0 on, and even for two outputs of one node."""
+    """Maximum(x, c * x) -> LeakyRelu(x), for any c from 0 on, and of the first output of its node in the place of x."""
     for x, other in (node.inputs, node.inputs[::-1]):
         scaling = sight.producer(other, "Mul", "RealDiv", "Div") if is_rounded(x) else None
         pair = scaling and with_constant(scaling, sight)
         if scaling and pair and sight.source(pair[0]).node is sight.source(x).node:
             slope, is_same = sight.number(pair[1]), sight.source(pair[0]) is sight.source(x)
-            is_right = is_same and scaling.op == "Mul" and slope is not None and 0 < slope <= 1
+            is_right = (
+                is_same and not sight.source(x).port and scaling.op == "Mul" and slope is not None and 0 < slope <= 1
+            )
             yield Hazard(Harm.KERNEL if is_right else Harm.FAULT, scaling, pair[1])
 
 
