@@ -31,3 +31,8 @@ def test_scores_come_near_their_bound_and_stay_below(heads, seed):
     worst = np.stack([np.linalg.svd(gamma[:, None] * head)[0][:, 0] for head in np.hsplit(half, 2)])
     reached = np.abs(oracle.run(model, ["y"], {"x": np.vstack([worst, -worst]) * 1e6})[0][0]).max()
     assert reached <= Magnitudes().largest(analyzed(model, ["x"], ["y"]).job.module.result("y")) < 1.1 * reached
+
+
+def test_rows_of_an_open_width_have_no_bound():
+    model = graph("x: f32[t,width]", f"{NORMALIZED}; y = Identity(n)")
+    assert Magnitudes().largest(analyzed(model, ["x"], ["y"]).job.module.result("y")) == np.inf

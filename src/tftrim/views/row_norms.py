@@ -22,9 +22,9 @@ def normalized_norm(value: Value) -> float | None:
     """If the value is divided by its root mean square: the Euclidean norm that none of its rows passes."""
     found = _NORMALIZED.match(value)
     axes = reduced_axes(found.mean) if found and found.epsilon > 0 else None
-    if not found or not axes or not isinstance(count := math.prod(found.x.shape[axis] or 0 for axis in axes), int):
+    if not found or not axes or len(axes) != 1 or not isinstance(count := found.x.shape[axes[0]], int):
         return None
-    return math.sqrt(count) if count and found.x.shape.rank == value.shape.rank and len(axes) == 1 else None
+    return math.sqrt(count) if count and found.x.shape.rank == value.shape.rank else None
 
 
 class _Image(NamedTuple):
