@@ -21,7 +21,7 @@ from support.saved_models import (
     v1_session,
 )
 from tftrim.report.summary import FREE_OPS
-from tftrim.transforms.lower import variables
+from tftrim.transforms.lower import constant_weights, variables
 
 X = np.float32([1, 2, 3])
 SPEC = tf.TensorSpec([None], name="x")
@@ -201,7 +201,7 @@ def test_partitioned_variable(is_written, tmp_path):
     assert saved_shapes(output) == [[2, 3]] * is_written
 
 
-ROWS = variables.MIN_VARIABLE_BYTES // 4 // 2 + 1
+ROWS = constant_weights.MAX_EMBEDDING_BYTES // 4 // 2 + 1
 LARGE = np.random.default_rng(0).random((ROWS, 2), "float32")
 
 
@@ -243,6 +243,14 @@ def test_large_weights_lie_in_the_checkpoint(source, place, tmp_path):
         tf.saved_model.save(loaded, str(tmp_path / "saved again"), loaded.signatures["serving_default"])
         with session_loader(original) as call:
             assert_answers(tmp_path / "saved again", LOOKUPS, [call(*LOOKUPS[0])], loaders=[session_loader])
+
+
+def test_a_small_embedding_stays_a_constant(tmp_path):
+    table = tf.Variable(LARGE[:-1])
+    original = export(tmp_path / "in", {"serving_default": lambda ids: {"y": tf.gather(table, ids)}}, IDS, table=table)
+    output = optimized(original)
+    assert_serves_alike(original, output, LOOKUPS)
+    assert saved_shapes(output) == []
 
 
 @pytest.mark.parametrize(("dtype", "shapes"), [("int32", []), ("int64", [[ROWS, 2]])])

@@ -14,7 +14,7 @@ _ROW_READERS = (
     *("Gather", "GatherV2"),
     *(f"SparseSegment{kind}{suffix}" for kind in ("Sum", "Mean", "SqrtN") for suffix in ("", "WithNumSegments")),
 )
-_MAX_EMBEDDING_BYTES = 2 << 20
+MAX_EMBEDDING_BYTES = 2 << 20
 _MAX_EMBEDDINGS_BYTES = 16 << 20
 """For one, and for all. Beyond these the slower loading counts for more."""
 
@@ -42,7 +42,7 @@ def keep_embeddings_constant(scope: Scope) -> None:
     tables = dict.fromkeys(node.inputs[0].node for node in scope.sweep.order if node.op in _ROW_READERS and node.inputs)
     sizes = {const: const.tensor.nbytes for const in tables if const.tensor is not None and const not in kept}
     for const, size in sorted(sizes.items(), key=lambda item: item[1]):
-        if MIN_VARIABLE_BYTES <= size <= min(room, _MAX_EMBEDDING_BYTES) and scope.record(const, const):
+        if MIN_VARIABLE_BYTES <= size <= min(room, MAX_EMBEDDING_BYTES) and scope.record(const, const):
             kept.add(const)
             room -= size
 

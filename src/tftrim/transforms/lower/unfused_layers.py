@@ -1,4 +1,4 @@
-"""Keep a large dense layer from its bias where the fused kernel is slower. Figures are in docs/saved-models.md."""
+"""Keep a large dense layer from its bias where the fused kernel is slower."""
 
 from __future__ import annotations
 

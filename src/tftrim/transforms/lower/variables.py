@@ -24,7 +24,7 @@ from tftrim.transforms.control_flow.callers import Caller, find_callers
 from tftrim.views.stored_weights import Weight, final_weights, weight_of
 
 MIN_VARIABLE_BYTES = 256 << 10
-"""A smaller weight stays a Const. The measurements behind this are in docs/benchmarks.md."""
+"""A smaller weight stays a Const. A lower limit costs latency; a higher one costs loading time and memory."""
 MAX_CONST_BYTES = 256 << 20
 """If the weights that are better as constants together exceed this, the largest of them become variables too."""
 
