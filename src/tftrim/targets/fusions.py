@@ -25,3 +25,9 @@ def ends_a_layer(node: Node) -> bool:
 def needs_constant_to_fuse(node: Node) -> bool:
     """Whether oneDNN's fused kernel for this layer is up to 1.8 times slower, unless its weights are a Const."""
     return node.op == "MatMul" and node.output.dtype is dtypes.float32 and not node.attr("transpose_b")
+
+
+def fuses_with_gate(bias: Node) -> bool:
+    """Whether a GELU or a swish may follow. oneDNN then puts one kernel in the place of many ops."""
+    users = list(bias.output.consumers)
+    return len(users) > 1 and any(user.op == "Mul" for user in users)

@@ -96,6 +96,7 @@ MISREAD = [
     f"{SPLIT}y = Abs(Max(Tanh(q), 0))",
     f"{SPLIT}y = Sin(Pack(q, q))",
     f"{SPLIT}y = Maximum(p, Mul(q, 0.2))",
+    f"p, q = Split(1, {IMAGE}, num_split=2)" + normalized("q", [1, 2], 1e-3, "k"),
     "p, q = Split(0, Reshape(x, [2, 1, 4, 4]), num_split=2); y = AddV2(Mul(BatchMatMulV2(p, p), 0.3), q)",
 ]
 INPUTS = "x: f32[4,8]"
@@ -110,7 +111,8 @@ def is_right(graph_def, original, x, math):
 
 
 def check_shield(original, source, x, math):
-    result, bare = (optimized(source, ["x"], ["y"], math, skip=skip)[0] for skip in ((), ["shields"]))
+    skips = ["unfused-layers"], ["unfused-layers", "shields"]
+    result, bare = (optimized(source, ["x"], ["y"], math, skip=skip)[0] for skip in skips)
     right, right_without = is_right(result, original, x, math), is_right(bare, original, x, math)
     assert sum(right) > sum(right_without)
     assert all(right) or right == is_right(source, original, x, math)
@@ -126,8 +128,16 @@ def test_freezing_sets_off_no_rewrite_that_changes_an_answer(text, x, math, opti
 
 @pytest.mark.parametrize("text", MISREAD)
 def test_a_second_output_is_not_taken_for_the_first(text):
-    original = graph(INPUTS, text)
+    original = graph(INPUTS, text, **ARRAYS)
     check_shield(original, original, ROWS, Math.SAFE)
+
+
+def test_a_single_row_keeps_its_bits_once_the_weights_are_constant():
+    weights = {"w": RANDOM.normal(size=(32, 16)).astype("float32"), "b": np.ones(16, "float32")}
+    source = with_variables(graph(INPUTS, "y = Abs(BiasAdd(MatMul(Reshape(x, [1, 32]), w), b))", **weights))
+    result, _ = optimized(source, ["x"], ["y"], Math.EXACT)
+    [[before]], [[after]] = (served.answers(each, ["y:0"], [{"x:0": ROWS}], onednn=True) for each in (source, result))
+    assert oracle.has_same_bits(before, after)
 
 
 def test_a_leaky_relu_of_a_second_output_is_not_fused():
@@ -166,7 +176,7 @@ def test_a_function_body_is_shielded():
         pytest.param("y = RealDiv(x, 41.0)", "safe", True, id="rounding that nothing sees"),
         pytest.param("y = Floor(RealDiv(x, 64.0))", "exact", True, id="an exact reciprocal"),
         pytest.param("y = Floor(RealDiv(x, 41.0))", "exact", False, id="what the original met"),
-        pytest.param(f"y = Relu({DENSE})", "exact", True, id="a layer that was fused"),
+        pytest.param(f"y = Relu({DENSE})", "exact", False, id="a layer that was fused"),
         pytest.param(f"y = Maximum({DENSE}, 0.0)", "fast", True, id="fast math"),
         pytest.param(f"y = Relu(Mul(BiasAdd(MatMul(Relu6({DENSE}), w), b), k))", "safe", True, id="no NaN gets there"),
         pytest.param(f"y = AddV2(Mul({convolution()}, k), b)", "safe", True, id="one group"),
@@ -174,7 +184,8 @@ def test_a_function_body_is_shielded():
 )
 def test_a_harmless_rewrite_is_left_to_the_runtime(text, math, has_variables):
     original = graph(INPUTS, text, **ARRAYS)
-    result, _ = optimized(with_variables(original) if has_variables else original, ["x"], ["y"], Math.named(math))
+    source = with_variables(original) if has_variables else original
+    result, _ = optimized(source, ["x"], ["y"], Math.named(math), skip=["unfused-layers"])
     assert not any(KEEP in node.attr for node in result.node)
 
 

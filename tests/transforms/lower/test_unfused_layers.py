@@ -64,13 +64,26 @@ def test_a_large_layer_that_ran_unfused_stays_so(layer, options, tmp_path):
     [
         pytest.param(f"Relu(BiasAdd(MatMul({ROWS}, w), b))", id="fused as given"),
         pytest.param(f"AddV2(Identity(MatMul({ROWS}, w)), b)", id="an Identity between"),
-        pytest.param(f"BiasAdd({on_sequences('narrow', size=255)}, short)", id="weights that stay a Const"),
         pytest.param(f"BiasAdd({on_sequences(flag=True)}, b)", id="transposed weights"),
     ],
 )
 def test_other_layers_are_fused(layer, tmp_path):
     saved(f"y = Exp({layer})", tmp_path, skip="untranspose-shared-weights")
     assert fused_layers(tmp_path / "out") == 1
+
+
+@pytest.mark.parametrize(
+    ("ending", "options", "fused"),
+    [
+        pytest.param("Relu(h)", {}, 0, id="by default"),
+        pytest.param("Relu(h)", {"math": "exact"}, 1, id="exact"),
+        pytest.param("Relu(h)", {"target": "gpu"}, 1, id="for a GPU"),
+        pytest.param("Mul(h, Sigmoid(h))", {}, 1, id="before a gate"),
+    ],
+)
+def test_a_small_layer_runs_unfused(ending, options, fused, tmp_path):
+    saved(f"h = BiasAdd(MatMul({ROWS}, narrow), short); y = Exp({ending})", tmp_path, **options)
+    assert fused_layers(tmp_path / "out") == fused
 
 
 def test_a_fused_layer_keeps_its_bias_and_its_place_beside_an_unfused_one(tmp_path):

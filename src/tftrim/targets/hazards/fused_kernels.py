@@ -21,6 +21,7 @@ from tftrim.targets.hazards.hazard import Cover, Finder, Harm, Hazard, is_rounde
 _ADDS = ("Add", "AddV2")
 _BIAS_OPS = ("BiasAdd", *_ADDS, *BATCH_NORM_OPS)
 _MAX_DEVIATIONS = 256
+_MAX_TERMS_SUMMED_ALIKE = 384
 _FUSED_EPSILON = 0.001
 _GELU_NUMBERS = (0.5, 1, 3, 0.044715, math.sqrt(2 / math.pi), math.sqrt(0.5))
 _ASSUMED_NUMBERS = {"Relu6": (3, 1 / 6), **dict.fromkeys(("Erf", "Erfc", "Tanh"), _GELU_NUMBERS)}
@@ -32,6 +33,15 @@ def biases(node: Node, sight: Sight) -> Iterator[Hazard]:
     """A layer and its bias -> one kernel."""
     if product := _biased_product(node, sight):
         yield Hazard(Harm.KERNEL, node, product, subject=sight.source(product).node)
+
+
+def constant_matrices(node: Node, sight: Sight) -> Iterator[Hazard]:
+    """A fused MatMul sums a single row otherwise once its weights are constant. Apart, it sums as on a variable."""
+    product = _biased_product(node, sight)
+    if product and (matmul := sight.producer(product, "MatMul")) and sight.is_constant(weights := matmul.inputs[1]):
+        terms = weights.shape[1 if matmul.attr("transpose_b") else 0] if weights.shape.rank == 2 else None
+        if sight.is_sure or (isinstance(terms, int) and terms <= _MAX_TERMS_SUMMED_ALIKE):
+            yield Hazard(Harm.KERNEL, node, product, subject=matmul)
 
 
 def grouped_convolutions(node: Node, sight: Sight) -> Iterator[Hazard]:
@@ -104,26 +114,29 @@ def spelt_out_batch_norms(node: Node, sight: Sight) -> Iterator[Hazard]:
 def normalizations(node: Node, sight: Sight) -> Iterator[Hazard]:
     """A layer or instance norm by Mean and SquaredDifference -> one kernel.
 
-    Both take gamma and beta to have one number for each channel, and the layer norm takes epsilon to be 0.001.
+    Both take gamma and beta to have one number for each channel, and the first output of a node for their input.
+    The layer norm takes epsilon to be 0.001.
     The root's consumers are not looked at closely, since other rewrites reorder them first.
     """
     total = sight.producer(node.inputs[0], *_ADDS)
     pair = total and with_constant(total, sight)
     variance = pair and sight.producer(pair[0], "Mean")
-    if not (total and pair and variance and _is_squared_difference(variance.inputs[0], sight)):
+    difference = variance and _squared_difference(variance.inputs[0], sight)
+    if not (total and pair and variance and difference):
         return
     axes = sight.array(variance.inputs[1])
     if axes is not None and (axes < 0).all():
         return
-    if (axes is None or axes.size == 1) and sight.number(pair[1]) != np.float32(_FUSED_EPSILON):
+    is_misread = any(sight.source(value).port for value in difference.inputs)
+    if is_misread or ((axes is None or axes.size == 1) and sight.number(pair[1]) != np.float32(_FUSED_EPSILON)):
         yield Hazard(Harm.FAULT, total, pair[1])
     elif not sight.is_sure or any(_is_scaling(user, sight) for user in node.output.consumers):
         yield Hazard(Harm.RISK, total, pair[1])
 
 
-def _is_squared_difference(value: Value, sight: Sight) -> bool:
+def _squared_difference(value: Value, sight: Sight) -> Node | None:
     square = sight.producer(value, "Square")
-    return bool(sight.absorbed(square.inputs[0], "Sub") if square else sight.producer(value, "SquaredDifference"))
+    return sight.absorbed(square.inputs[0], "Sub") if square else sight.producer(value, "SquaredDifference")
 
 
 def _is_scaling(node: Node, sight: Sight) -> bool:
@@ -178,6 +191,7 @@ def attention_scores(node: Node, sight: Sight) -> Iterator[Hazard]:
 
 FINDERS: dict[Finder, tuple[str, ...]] = {
     biases: _BIAS_OPS,
+    constant_matrices: ("BiasAdd", *_ADDS),
     grouped_convolutions: ("BiasAdd", *BATCH_NORM_OPS),
     empty_products: ("BiasAdd", *_ADDS),
     activations: ACTIVATIONS + DENSE_ACTIVATIONS,
