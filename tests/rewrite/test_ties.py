@@ -70,3 +70,13 @@ def test_exact_math_folds_only_what_has_one_answer(math, folds):
     model = graph("x: f32[n]", "y = Mul(Mul(x, Exp(0.3)), Sum([1.0, 2.0], 0))")
     ops = tftrim.optimize(model, math=math).summary["after"]["by_type"]
     assert ("Exp" not in ops, "Sum" not in ops) == (folds, True)
+
+
+@pytest.mark.parametrize("size", [1, 19])
+@pytest.mark.parametrize("extremum", ["Relu(low)", "Maximum(low, high)", "Minimum(high, low)", "Max(both, 0)"])
+def test_the_sign_of_a_zero_that_an_extremum_takes_is_left_to_tensorflow(extremum, size):
+    both = np.stack([np.full(size, zero, np.float32) for zero in (-0.0, 0.0)])
+    model = graph("x: f32[n]", f"y = RealDiv(x, {extremum})", both=both, low=both[0], high=both[1])
+    result = tftrim.optimize(model, math="exact")
+    assert extremum.partition("(")[0] in result.summary["after"]["by_type"]
+    oracle.assert_same_answers(model, result.to_bytes(), ["y"], [{"x": [1.0]}], exact=True)

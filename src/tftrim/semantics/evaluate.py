@@ -16,9 +16,11 @@ from tftrim.semantics.view import OpView
 MAX_STRING_BYTES = 1 << 16
 """A shape does not bound the length of strings, which each StringJoin of a chain can double."""
 
+_EXTREMA = frozenset({"Maximum", "Minimum", "Max", "Min", "ClipByValue", "Relu", "Relu6"})
+"""Which of 0 and -0 they take differs between TensorFlow's vector code and its scalar code."""
 _EXACT_OPS = frozenset(
     {*EXACT_UNARY_OPS, "Add", "AddV2", "Sub", "BiasAdd", "BiasAddV1", "Cast", "Complex", "Range", "Unique"}
-    | {"Maximum", "Minimum", "Max", "Min", "ClipByValue", "Relu", "Relu6", "Mod", "FloorMod", "TruncateMod"}
+    | {"Mod", "FloorMod", "TruncateMod"}
 ) - {"Square"}
 _ROUNDED_ONCE_OPS = frozenset({"Mul", "MulNoNan", "Square", "Div", "RealDiv", "DivNoNan", "FloorDiv", "TruncateDiv"})
 """On real numbers, IEEE 754 fixes their results."""
@@ -63,6 +65,8 @@ def evaluate(node: Node, inputs: Sequence[Tensor], *, may_round: bool = False) -
 def _has_one_answer(op: str, operands: Sequence[Array], results: Sequence[Array]) -> bool:
     """Whether every sound implementation gives these very floats."""
     is_complex = any(array.dtype.kind == "c" for array in operands)
+    if op in _EXTREMA:
+        return not any((np.signbit(array) & (array == 0)).any() for array in operands)
     if op in _EXACT_OPS or (op in _ROUNDED_ONCE_OPS and not is_complex):
         return True
     is_scalar = results[0].size == 1  # vector code only approximates roots and powers

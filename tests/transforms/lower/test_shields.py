@@ -72,6 +72,11 @@ CASES = [
         WITH_NAN,
     ),
     case(
+        "a comparison that was negated three times",
+        "y = Cast(LogicalNot(LogicalNot(Reshape(LogicalNot(Less(x, 1.0)), [-1]))), DstT=f32)",
+        WITH_NAN,
+    ),
+    case(
         "a repeated operand in a branch",
         "p, q = Switch(x, Less(Sum(x, [0, 1]), 99.0)); r = Identity(q); y = Merge(Neg(p), AddV2(r, r))",
     ),

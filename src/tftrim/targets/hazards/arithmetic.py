@@ -113,6 +113,8 @@ def special_functions(node: Node, sight: Sight) -> Iterator[Hazard]:
 
 def pairs(node: Node, sight: Sight) -> Iterator[Hazard]:
     ops, harm = _PAIRS[node.op]
+    if sight.is_sure and _is_negated_again(node):
+        return
     if (inner := sight.producer(node.inputs[-1], *ops)) and is_rounded(inner.inputs[0]):
         yield Hazard(harm, node, node.inputs[-1], Cover.IDENTITY)
 
@@ -160,6 +162,14 @@ def constant_arguments(node: Node, sight: Sight) -> Iterator[Hazard]:
     for value in node.inputs:
         if is_rounded(value) and sight.array(value) is not None:
             yield Hazard(Harm.RISK, node, value)
+
+
+def _is_negated_again(node: Node) -> bool:
+    """Two negations cancel first, even with moves between them."""
+    value = node.output
+    while node.op == "LogicalNot" and value.has_one_use and (user := value.consumers[0]).op in (*_MOVES, "Identity"):
+        value = user.output
+    return node.op == "LogicalNot" and any(user.op == node.op for user in value.consumers)
 
 
 def _is_regrouped(node: Node) -> bool:

@@ -61,7 +61,7 @@ def _move_in(loop: FrameLoop, enter: Node) -> None:
     for user, index in list(enter.output.uses):
         anchor = _anchor(loop, in_body=loop.is_in_body(user))
         if anchor not in copies:
-            copy = loop.graph.add(clone(source, source.name))
+            copy = loop.graph.add(clone(source, f"{source.name}/value"))
             loop.graph.add_controls(copy, [anchor])
             copy.effect, copy.output.fact = Effect.NONE, source.output.fact
             Guards.inherit(copy)
