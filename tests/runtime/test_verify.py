@@ -172,6 +172,13 @@ def test_bad_feeds(tmp_path, arrays, message):
         tftrim.verify(model, model, feeds=path)
 
 
+def test_unnamed_arrays_are_said_to_go_by_position(tmp_path):
+    model = graph("a: f32[n]; b: f32[n]", "y = Sub(a, b)")
+    np.savez(tmp_path / "feed.npz", [1.0], [2.0])
+    notes = tftrim.verify(model, model, feeds=[tmp_path / "feed.npz"] * 2).notes
+    assert notes.count("the feed's arrays have no names, so they are taken as a, b") == 1
+
+
 def test_fixed_shapes_and_values():
     model = graph("x: f32[n,m]; flip: bool[]", "y = SelectV2(flip, Neg(x), x)")
     optimized = tftrim.optimize(model, shapes={"x": [5, 7]}, values={"flip": True}, verify=True)

@@ -68,9 +68,9 @@ def profile(
     with Bench(timeout) as bench:
         child = bench.child(checks.timing_setup(threads))
         subjects = [subject_of(bench, *each) for each in zip(sources, packages)]
-        planned = Verifier(bench, checks).plan(
-            subjects[0], subjects[-1], partial(narrowing, shapes=shapes, values=values)
-        )
+        verifier = Verifier(bench, checks)
+        planned = verifier.plan(subjects[0], subjects[-1], partial(narrowing, shapes=shapes, values=values))
+        notes += verifier.notes
         calls = [
             call
             for trial, module in planned

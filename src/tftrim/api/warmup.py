@@ -8,6 +8,7 @@ from tftrim.analysis.input_sizes import placeholder_shape
 from tftrim.api.request import Request
 from tftrim.core.dims import Shape
 from tftrim.core.errors import InputError
+from tftrim.core.tensors import Tensor
 from tftrim.edit.renaming import new_key
 from tftrim.formats import Package
 from tftrim.formats.saved_model.layout import SERVE_TAG
@@ -28,14 +29,14 @@ def add_warmup(package: Package, request: Request) -> None:
             for name, array in arrays.items()
             if name not in (request.values or {})
         }
-        package.warmup += _requests(module, Given(current, signature and new_key(signature, module.renamed_keys)))
+        given = Given(current, signature and new_key(signature, module.renamed_keys))
+        package.warmup += _requests(module, assign_feed(given, module, package.notes))
     signatures = ", ".join(dict.fromkeys(key for key, _ in package.warmup))
     package.notes.append(f"TF Serving will warm up with {len(package.warmup)} request(s) to {signatures}")
 
 
-def _requests(module: Module, given: Given) -> Iterator[Warmup]:
+def _requests(module: Module, feeds: dict[str, dict[str, Tensor]]) -> Iterator[Warmup]:
     """One for each signature that the feed suits. A request that fails would keep the model from loading."""
-    feeds = assign_feed(given, module)
     misfits = {key: reason for key, feed in feeds.items() if (reason := _why_unfit(module, (key, feed)))}
     if len(misfits) == len(feeds):
         raise InputError(f"the warm-up feed {next(iter(misfits.values()), 'is empty')}")

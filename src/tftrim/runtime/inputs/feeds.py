@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tftrim.core.errors import InputError, nearest
+from tftrim.core.errors import InputError, listed, nearest
 from tftrim.core.tensors import Tensor, as_array, as_tensor, dtypes
 from tftrim.formats.paths import local_path
 from tftrim.ir import Module, Value
@@ -63,7 +63,7 @@ def _read_file(path: Path) -> Given:
         raise InputError(f"cannot read the feed {path} ({error}); {advice}") from None
 
 
-def assign_feed(given: Given, module: Module) -> dict[str, dict[str, Tensor]]:
+def assign_feed(given: Given, module: Module, notes: list[str]) -> dict[str, dict[str, Tensor]]:
     """The tensors by key, for each signature that the feed has inputs of. Arrays without names go by position."""
     arrays, wanted = given
     nodes, signatures = module.graph.by_name(), module.served
@@ -78,6 +78,9 @@ def assign_feed(given: Given, module: Module) -> dict[str, dict[str, Tensor]]:
             if name := next((each for each in spellings if each in arrays), None):
                 assigned.setdefault(signature_key, {})[key] = _converted(arrays[name], find_value(nodes, tensor), key)
                 used.add(name)
+        if "arr_1" in used - signature.inputs.keys():
+            note = f"the feed's arrays have no names, so they are taken as {listed(list(signature.inputs), 6)}"
+            notes += [note] * (note not in notes)
     if unused := [name for name in arrays if name not in used]:
         known = ", ".join(dict.fromkeys(key for each in signatures.values() for key in each.inputs))
         raise InputError(f"the feed has {unused[0]}, which is not an input; the inputs are {known or 'none'}")

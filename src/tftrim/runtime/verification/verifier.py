@@ -57,7 +57,7 @@ class Verifier:
         self._bench = bench
         self._feeds = read_feeds(checks.feeds)
         self._settings: list[Setting] = []
-        self._notes: list[str] = []
+        self.notes: list[str] = []
         self._changes: list[str] = []
 
     def plan(self, before: Subject, after: Subject, narrowing: Narrowing) -> list[tuple[Trial, Module]]:
@@ -76,13 +76,13 @@ class Verifier:
         self.trials = [trial for trial, _ in planned]
         for trial in self.trials:
             trial.record(settings[0].before)
-            self._notes += trial.notes
+            self.notes += trial.notes
         self._settings = list({setting.name: setting for setting in reversed(settings)}.values())[::-1]
         files = [after.file(other) for _, other in planned]
         outputs = self._compare(files)
         versions = settings[0].before.start().version, settings[0].after.start().version
         names = [setting.name for setting in self._settings]
-        result = Verification(outputs, versions, [], self._notes, names, checks, self._changes)
+        result = Verification(outputs, versions, [], self.notes, names, checks, self._changes)
         if (checks.time or checks.max_slowdown) and result.verdict != "different":
             result.timings.extend(each for trial, file in zip(self.trials, files) for each in self._time(trial, file))
         return result
@@ -122,12 +122,12 @@ class Verifier:
         return Setting(*(self._bench.child(Setup(python, onednn, threads)) for python in pythons))
 
     def _trial(self, before: Subject, original: Module, other: Module, narrowing: Narrowing) -> Trial:
-        pairs = pair_signatures(original, other, self._notes)
+        pairs = pair_signatures(original, other, self.notes)
         shapes, values = narrowing(original)
         shapes = narrowed_inputs(original, other, pairs) | dict(shapes)
         self._changes += signature_changes(original, other, pairs)
-        feeds, types = [assign_feed(feed, original) for feed in self._feeds], retyped_inputs(original, other, pairs)
-        inputs = Inputs(feeds, shapes, values, self.checks.seed, types)
+        feeds = [assign_feed(feed, original, self.notes) for feed in self._feeds]
+        inputs = Inputs(feeds, shapes, values, self.checks.seed, retyped_inputs(original, other, pairs))
         prefix = f"{','.join(original.tags)}/" if len(before.package.modules) > 1 else ""
         return Trial(
             Original(original, before.file(original), before.package.folder, prefix), pairs, inputs, self.checks
@@ -165,7 +165,7 @@ class Verifier:
         gpu = checks.runtime in (Runtime.ANY, Runtime.GPU)
         with Session(setting.before, trial.original.file, gpu=gpu) as old, Session(setting.after, file, gpu=gpu) as new:
             yield Timing(f"{trial.original.prefix}load", old.load_seconds, new.load_seconds)
-            for sample, first in Workload(old, trial.before).choose(trial.plans, self._notes):
+            for sample, first in Workload(old, trial.before).choose(trial.plans, self.notes):
                 name = trial.original.prefix + sample.name
                 try:
                     second = new.time(sample.query(trial.after))
