@@ -155,7 +155,7 @@ def _is_data(tensor):
 
 def _agree(wanted, got, math):
     wanted, got = np.asarray(wanted), np.asarray(got)
-    if (got.dtype, got.shape) != (wanted.dtype, wanted.shape) or wanted.dtype.kind != "f":
+    if (got.dtype, got.shape) != (wanted.dtype, wanted.shape) or wanted.dtype.kind not in "fc":
         return oracle.has_same_bits(wanted, got)
     scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
     is_excused = math is Math.FAST and not np.isfinite(wanted).all()

@@ -60,6 +60,10 @@ class Effects:
         bodies = map(self._library.body, self._library.references(node))
         return any(body is not None and value.port in self._early_ports_of(body) for body in bodies)
 
+    def skips_writes(self, body: Graph) -> bool:
+        """Whether the body holds an If or Case with an early result, and nothing waits for that node."""
+        return any(self.is_early(value) for node in body.nodes if not node.control_users for value in node.outputs)
+
     def _early_ports_of(self, body: Graph) -> set[int]:
         if body not in self._early_ports:
             writers = {node for node in body.nodes if self.of(node) is Effect.WRITE}

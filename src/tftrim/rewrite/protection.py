@@ -16,7 +16,7 @@ def pin_delicate_nodes(scope: Scope) -> None:
         """TensorFlow runs an effect that nothing waits for, or not, by how it lowers the call."""
         scope.effects.mark(body)
         effects = [node for node in body.nodes if node.effect is Effect.WRITE and _is_stateful(node)]
-        return bool(effects) and not ancestors([body.sink]).keys() >= set(effects)
+        return bool(effects) and (scope.effects.skips_writes(body) or not ancestors([body.sink]).keys() >= set(effects))
 
     for node in scope.graph.nodes:
         if node.operator.is_clustered:

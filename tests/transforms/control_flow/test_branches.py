@@ -287,3 +287,10 @@ def test_an_effect_of_a_nested_branch_is_not_started_either():
     inner = refusing("Const(True)").replace("x, z", "a, b") + "r = Neg(out[0]); s = Neg(b)"
     outer = function("outer", PAIR, inner, "r s", functions=REFUSING)
     check_answers(INPUTS, branch("outer", "outer", name="y"), functions=[*REFUSING, outer], feeds=feeds())
+
+
+def test_nor_is_that_of_a_branch_in_a_called_function():
+    inner = refusing("Const(True)").replace("x, z", "a, b") + "r = Neg(out[0])"
+    outer = function("outer", PAIR, inner, "r", functions=REFUSING)
+    text = "y = PartitionedCall(x, z, f=fn('outer'), Tout=[f32])"
+    check_answers(INPUTS, text, functions=[*REFUSING, outer], feeds=feeds())

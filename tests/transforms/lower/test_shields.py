@@ -5,6 +5,7 @@ import pytest
 
 from support import oracle, served
 from support.graphs import function, graph
+from support.loops import frame_loop, while_loop
 from support.rewrites import check_answers, op_types, optimized
 from support.variables import with_variables
 from tftrim.rewrite import Math
@@ -173,6 +174,14 @@ def test_a_function_body_is_shielded():
         INPUTS, "y = StatelessWhile(0, x, 41.0, cond=fn('test'), body=fn('body'))[1]", functions=[test, body]
     )
     check_shield(original, original, MULTIPLES, Math.SAFE)
+
+
+def test_nothing_is_taken_for_given_where_grappler_may_have_given_up():
+    outer, _ = frame_loop("i: i32", ["Size(x)"], "Less(i, Const(0))", "", ["AddV2(i, Const(1))"])
+    inner, functions = while_loop("j: i32", ["i_end"], "Less(j, 2)", "", ["AddV2(j, 1)"])
+    text = f"{outer}\n{inner}\ny = AddV2(Floor(RealDiv(x, 41.0)), Cast(j_end, DstT=f32))"
+    original = graph(INPUTS, text, functions=functions)
+    assert all(is_right(check_shield(original, original, MULTIPLES, Math.SAFE), original, MULTIPLES, Math.SAFE))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from tftrim.ir import Module, Node, ancestors
+from tftrim.ir.node import ENTER_OPS, WHILE_OPS
 from tftrim.targets.grappler import Sight
 from tftrim.targets.hazards import arithmetic, fused_kernels
 from tftrim.targets.hazards.hazard import Cover, Finder, Harm, Hazard
@@ -32,6 +33,9 @@ def survey(module: Module) -> None:
     needed = ancestors([module.graph.sink])
     graphs = {module.graph: [node for node in module.graph.nodes if node in needed]}
     graphs |= {body: list(body.nodes) for body in module.library.reachable(needed).values() if not body.defects}
+    ops = {node.op for nodes in graphs.values() for node in nodes}
+    if not ops.isdisjoint(ENTER_OPS) and not ops.isdisjoint(WHILE_OPS):
+        graphs = {}  # Grappler can give up on a While inside a frame, and then rewrites little
     module.given_rewrites = frozenset(
         (finder, node)
         for graph, nodes in graphs.items()

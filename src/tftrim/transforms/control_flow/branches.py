@@ -35,9 +35,7 @@ def _has_early_use(scope: Scope, branching: Node) -> bool:
 def _has_stray_effect(scope: Scope, body: Graph) -> bool:
     """An effect that nothing waits for runs in a call, but not in a branch that TensorFlow lowers."""
     writers = [node for node in body.nodes if node.effect is Effect.WRITE]
-    if any(scope.effects.is_early(value) for node in writers if not node.control_users for value in node.outputs):
-        return True
-    return bool(writers) and not set(ancestors([body.sink])).issuperset(writers)
+    return bool(writers) and (scope.effects.skips_writes(body) or not ancestors([body.sink]).keys() >= set(writers))
 
 
 def _only_branch(caller: Caller) -> FunctionRef | None:

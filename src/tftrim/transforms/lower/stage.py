@@ -41,11 +41,9 @@ def fit_module(job: Job) -> None:
 
 
 def lower_module(job: Job) -> None:
-    before = job.journal.total
     _specialize(job)
     lower_graphs(job, job.module.graph)
-    if job.journal.total > before:
-        prune_functions(job.module)
+    prune_functions(job.module)
     fit_module(job)
 
 
