@@ -33,14 +33,32 @@ def _onnx(case: Case) -> Path | None:
     if not path.exists() and not refusal.exists():
         source = ["--saved-model", case.model, "--signature_def", case.signature, "--opset", 18]
         converts = _succeeds(sys.executable, "-m", "tf2onnx.convert", *source, "--output", path)
-        if not converts or not in_child(_runs, case, path):
+        if not converts or not in_child(_mend_and_run, case, path):
             refusal.touch()
     return None if refusal.exists() else path
 
 
-def _runs(case: Case, path: Path) -> bool:
+def _spell_out_erfc(path: Path) -> None:
+    """TensorFlow's GELU uses Erfc, which ONNX lacks and tf2onnx leaves in. It becomes 1 - Erf."""
+    import onnx
+    from onnx.helper import make_node
+
+    model = onnx.load(path)
+    nodes = [make_node("Constant", [], ["erfc/one"], value_float=1.0)]
+    for node in model.graph.node:
+        erf = f"{node.name}/erf"
+        spelled = [make_node("Erf", node.input, [erf]), make_node("Sub", ["erfc/one", erf], node.output)]
+        nodes += spelled if node.op_type == "Erfc" else [node]
+    if len(nodes) > len(model.graph.node) + 1:
+        model.graph.ClearField("node")
+        model.graph.node.extend(nodes)
+        onnx.save(model, path)
+
+
+def _mend_and_run(case: Case, path: Path) -> bool:
     import onnxruntime
 
+    _spell_out_erfc(path)
     try:
         return bool(onnxruntime.InferenceSession(path).run(case.outputs, dict(zip(case.inputs, case.feeds[0]))))
     except Exception:  # its errors share no narrower base
