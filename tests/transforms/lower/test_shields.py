@@ -138,6 +138,27 @@ def test_a_second_output_is_not_taken_for_the_first(text):
     check_shield(original, original, ROWS, Math.SAFE)
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        "Pack(m, m, m, axis=1)",
+        "BroadcastTo(Max(Tanh(x), [1], keep_dims=True), [4, 8])",
+        "Reshape(Min(Tanh(Reshape(x, [4, 1, 8])), [1]), [4, 1, 8])",
+    ],
+)
+def test_an_extremum_does_not_leave_its_consumer_a_stale_shape(use):
+    original = graph(INPUTS, f"m = Max(Erf(x), [1]); y = Sin({use})")
+    skips = ["reductions", "reshapes", "joins", "broadcasts"]
+    assert not all(is_right(original, original, ROWS, Math.SAFE))
+    assert all(is_right(optimized(original, ["x"], ["y"], skip=skips)[0], original, ROWS, Math.SAFE))
+
+
+def test_a_batch_norm_is_not_fused_into_a_kernel_that_does_not_exist():
+    norm = f"FusedBatchNormV3({convolution()}, k, b, Abs(Sum(x, 0)), Abs(Max(x, 0)), is_training=False)"
+    original = graph(INPUTS, f"y = Sin(Tanh({norm}))", **ARRAYS)
+    check_shield(original, original, ROWS, Math.SAFE)
+
+
 def test_a_single_row_keeps_its_bits_once_the_weights_are_constant():
     weights = {"w": RANDOM.normal(size=(32, 16)).astype("float32"), "b": np.ones(16, "float32")}
     source = with_variables(graph(INPUTS, "y = Abs(BiasAdd(MatMul(Reshape(x, [1, 32]), w), b))", **weights))

@@ -120,9 +120,13 @@ def pairs(node: Node, sight: Sight) -> Iterator[Hazard]:
 
 
 def extrema_of_functions(node: Node, sight: Sight) -> Iterator[Hazard]:
-    """Max(f(x)) -> f(Max(x)) for a monotonic f, with the first output of its node in the place of x."""
+    """Max(f(x)) -> f(Max(x)) for a monotonic f, with the first output of its node in the place of x.
+
+    Grappler then still believes in the old shape of f, and rewrites some of the consumers by that.
+    """
     if function := sight.absorbed(node.inputs[0], *_MONOTONIC, *_PARTLY_MONOTONIC):
-        if sight.source(function.inputs[0]).port:
+        misled = ("Pack", "BroadcastTo", "Reshape") if node.op in ("Max", "Min") else ("Pack", "BroadcastTo")
+        if sight.source(function.inputs[0]).port or any(user.op in misled for user in node.output.consumers):
             yield Hazard(Harm.FAULT, node, node.inputs[0])
         elif is_rounded(function.output):
             yield Hazard(Harm.REGROUPING if function.op in _PARTLY_MONOTONIC else Harm.KERNEL, node, node.inputs[0])

@@ -67,13 +67,19 @@ def empty_products(node: Node, sight: Sight) -> Iterator[Hazard]:
 
 
 def activations(node: Node, sight: Sight) -> Iterator[Hazard]:
-    """A layer, its bias, perhaps a residual sum, and an activation -> one kernel, whose Relu turns NaN into 0."""
+    """A layer, its bias, perhaps a residual sum, and an activation -> one kernel, whose Relu turns NaN into 0.
+
+    A convolution and a batch norm are also fused with a Tanh, for which there is no such kernel.
+    """
     edges = [(node, node.inputs[0])]
     if residual := sight.producer(node.inputs[0], *_ADDS, "AddN"):
         edges += [(residual, value) for value in residual.inputs]
     for user, value in edges:
         if (bias := sight.absorbed(value, *_BIAS_OPS)) and _biased_product(bias, sight):
-            yield Hazard(Harm.NAN if node.op in ("Relu", "Relu6") else Harm.KERNEL, user, value)
+            if user is node and bias.op in BATCH_NORM_OPS and node.op == "Tanh":
+                yield Hazard(Harm.FAULT, user, value)
+            else:
+                yield Hazard(Harm.NAN if node.op in ("Relu", "Relu6") else Harm.KERNEL, user, value)
 
 
 def _biased_product(bias: Node, sight: Sight) -> Value | None:
