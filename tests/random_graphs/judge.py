@@ -118,7 +118,7 @@ def _trials(graph_def, fetches, feeds):
         for feed in feeds:
             try:
                 trials.append((feed, session.run(fetches, feed)))
-            except (oracle.tf.errors.InvalidArgumentError, oracle.tf.errors.UnimplementedError) as error:
+            except oracle.tf.errors.InvalidArgumentError as error:
                 refused += [feed] * ("assertion failed" in error.message)
     return trials, refused
 

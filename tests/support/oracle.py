@@ -24,11 +24,21 @@ def plain_config():
     return config
 
 
+def _stop_optimizing_calls(graph_def):
+    """A call runs Grappler on its function by a config of its own, whatever the Session's says."""
+    for node in itertools.chain(graph_def.node, *(function.node_def for function in graph_def.library.function)):
+        if node.op.endswith("PartitionedCall") and not node.attr.get("config", v1.AttrValue()).s:
+            node.attr["config_proto"].s = plain_config().SerializeToString()
+
+
 def session(graph_def, *, served=False):
     """An open Session on a GraphDef, be it tftrim's message, TensorFlow's or bytes."""
     data = graph_def if isinstance(graph_def, bytes) else graph_def.SerializeToString()
+    parsed = v1.GraphDef.FromString(data)
+    if not served:
+        _stop_optimizing_calls(parsed)
     with tf.Graph().as_default() as imported:
-        tf.import_graph_def(v1.GraphDef.FromString(data), name="")
+        tf.import_graph_def(parsed, name="")
     return v1.Session(graph=imported, config=served_config() if served else plain_config())
 
 

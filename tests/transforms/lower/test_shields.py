@@ -159,6 +159,12 @@ def test_a_batch_norm_is_not_fused_into_a_kernel_that_does_not_exist():
     check_shield(original, original, ROWS, Math.SAFE)
 
 
+def test_nearly_a_hard_swish_is_shielded_although_the_original_held_its_constants():
+    layer = f"AddV2(Mul(Add({convolution()}, b), k), b)"
+    original = graph(INPUTS, f"h = {layer}; y = Mul(Mul(h, 0.175), Relu6(AddV2(h, 3.0)))", **ARRAYS)
+    check_shield(original, original, ROWS, Math.SAFE)
+
+
 def test_a_single_row_keeps_its_bits_once_the_weights_are_constant():
     weights = {"w": RANDOM.normal(size=(32, 16)).astype("float32"), "b": np.ones(16, "float32")}
     source = with_variables(graph(INPUTS, "y = Abs(BiasAdd(MatMul(Reshape(x, [1, 32]), w), b))", **weights))

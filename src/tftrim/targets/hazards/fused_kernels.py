@@ -27,6 +27,8 @@ _GELU_NUMBERS = (0.5, 1, 3, 0.044715, math.sqrt(2 / math.pi), math.sqrt(0.5))
 _ASSUMED_NUMBERS = {"Relu6": (3, 1 / 6), **dict.fromkeys(("Erf", "Erfc", "Tanh"), _GELU_NUMBERS)}
 """By the op at the heart of a hard swish or a GELU."""
 _ASSUMED_WITHIN = 0.01
+_SLOPPY_WITHIN = 1e-5
+"""So near, a constant is the assumed one with few digits, and a model that had the fused kernel may keep it."""
 
 
 def biases(node: Node, sight: Sight) -> Iterator[Hazard]:
@@ -169,7 +171,8 @@ def near_activations(node: Node, sight: Sight) -> Iterator[Hazard]:
     if pair and (number := sight.number(pair[1])):
         size = abs(float(number)) ** (-1 if node.op == "RealDiv" else 1)
         if (distance := min(abs(size - each) for each in assumed)) <= _ASSUMED_WITHIN:
-            yield Hazard(Harm.KERNEL if distance < 1e-6 else Harm.RISK, node, pair[1])
+            harm = Harm.KERNEL if distance < 1e-6 else Harm.RISK if distance < _SLOPPY_WITHIN else Harm.FAULT
+            yield Hazard(harm, node, pair[1])
 
 
 def gated_activations(node: Node, sight: Sight) -> Iterator[Hazard]:
