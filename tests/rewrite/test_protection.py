@@ -35,6 +35,25 @@ def test_a_name_that_survives_means_the_same_values(text):
     oracle.assert_same_answers(model, result.to_bytes(), names, oracle.sample_feeds("x: f32[n,4]", sizes=(3,)))
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        "PartitionedCall = PartitionedCall(v, f=fn('named'), Tout=[f32]); y = Cos(PartitionedCall)",
+        "y = StatelessWhile(0, v, v, cond=fn('few'), body=fn('turn'))[1]",
+    ],
+)
+def test_a_node_that_leaves_its_function_takes_no_name_that_was_known_outside(use):
+    state = "i: i32; a: f32; b: f32"
+    functions = [
+        function("named", "a: f32", "known = Square(a); r = Sin(known)", "r"),
+        function("few", state, "go = Less(i, 9)", "go"),
+        function("turn", state, "j = AddV2(i, 1); known = Square(b); r = Sin(AddV2(a, known))", "j r b"),
+    ]
+    model = graph("x: f32[4]", f"known = Neg(x); v = Neg(known); {use}", functions=functions)
+    nodes = tftrim.optimize(model, outputs="y").to_graph_def().node
+    assert [node.name for node in nodes if node.op == "Square"] == ["known_1"]
+
+
 @pytest.mark.parametrize("mark", ["_xla_compile_id", "_tpu_replicate"])
 def test_a_compiled_cluster_stays_as_it_is(mark):
     inside = f"{mark}='cluster'"

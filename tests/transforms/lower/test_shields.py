@@ -165,6 +165,21 @@ def test_nearly_a_hard_swish_is_shielded_although_the_original_held_its_constant
     check_shield(original, original, ROWS, Math.SAFE)
 
 
+@pytest.mark.parametrize(
+    ("text", "math"),
+    [("TruncateDiv(x, 1.0)", "fast"), ("RealDiv(k, AddV2(x, 0.0))", "exact"), ("Sub(0.0, x)", "exact")],
+)
+def test_a_neutral_element_stays_once_grappler_learns_the_shapes(text, math):
+    original, x = graph(INPUTS, f"y = Sin(Tanh({text}))", **ARRAYS), np.where(abs(ROWS) < 0.5, ROWS * 0, ROWS)
+    check_shield(original, original, x, Math.named(math))
+
+
+def test_a_power_of_two_divides_exactly_however_often_it_is_repeated():
+    original = graph(INPUTS, "y = Floor(RealDiv(x, twos))", twos=np.full((4, 8), 2, "float32"))
+    result, _ = optimized(with_variables(original), ["x"], ["y"], Math.EXACT)
+    assert all(is_right(result, original, MULTIPLES * 2, Math.EXACT))
+
+
 def test_a_single_row_keeps_its_bits_once_the_weights_are_constant():
     weights = {"w": RANDOM.normal(size=(32, 16)).astype("float32"), "b": np.ones(16, "float32")}
     source = with_variables(graph(INPUTS, "y = Abs(BiasAdd(MatMul(Reshape(x, [1, 32]), w), b))", **weights))

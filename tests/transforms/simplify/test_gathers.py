@@ -14,6 +14,7 @@ test_constant_indices = table(
     stays("drop-whole-gathers", X, "y = GatherV2(x, [0, 1], 0)"),
     fires("slice-instead-of-gathering", X, "y = GatherV2(x, [1, 2], 1)", "y = Slice(x, [0, 1], [-1, 2])"),
     stays("slice-instead-of-gathering", X, "y = GatherV2(x, [0, 2], 1)"),
+    stays("slice-instead-of-gathering", "x: f32[n,m]", "y = GatherV2(x, [1, 2], 1)"),
     stays("slice-instead-of-gathering", "x: f32[2,3]", "y = GatherV2(x, [0, 1], 1, batch_dims=1)"),
     stays("slice-instead-of-gathering", "x: f32[1,1,1,1,1,1,1,2,3]", "y = GatherV2(x, [1, 2], 8)"),
     fires("drop-whole-scatters", XZ, "y = TensorScatterUpdate(z, [[0], [1]], x)", SAME),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -45,7 +46,7 @@ def reciprocals(node: Node, sight: Sight) -> Iterator[Hazard]:
     if is_rounded(x) and sight.is_constant(y):
         if _is_extreme(y, sight):
             yield Hazard(Harm.REGROUPING, node, y)
-        elif not _is_power_of_two(y, sight):
+        elif node.op == "Xdivy" or not _has_exact_reciprocal(y, sight):
             yield Hazard(Harm.ROUNDING, node, y)
 
 
@@ -94,11 +95,11 @@ def reordered_chains(node: Node, sight: Sight) -> Iterator[Hazard]:
             yield Hazard(Harm.ROUNDING, node, value)
 
 
-def zeros(node: Node, sight: Sight) -> Iterator[Hazard]:
-    """x + 0 -> x, although x may be -0."""
-    for value in node.inputs:
-        if is_rounded(value) and sight.is_constant(value) and (sight.is_sure or sight.number(value) == 0):
-            yield Hazard(Harm.KERNEL, node, value)
+def neutral_elements(node: Node, sight: Sight) -> Iterator[Hazard]:
+    """x + 0 -> x, although x may be -0, and TruncateDiv(x, 1) -> x. Grappler must know the shapes, so none is sure."""
+    for value in () if sight.is_sure else node.inputs:
+        if is_rounded(value) and sight.number(value) == (1 if node.op == "TruncateDiv" else 0):
+            yield Hazard(Harm.FAULT if node.op == "TruncateDiv" else Harm.KERNEL, node, value)
 
 
 def special_functions(node: Node, sight: Sight) -> Iterator[Hazard]:
@@ -194,9 +195,10 @@ def _is_extreme(value: Value, sight: Sight) -> bool:
     return bool(((sizes > limit) | ((sizes < 1 / limit) & (sizes > 0))).any())
 
 
-def _is_power_of_two(value: Value, sight: Sight) -> bool:
-    number = sight.number(value)
-    return number is not None and not np.iscomplexobj(number) and abs(np.frexp(float(number))[0]) == 0.5
+def _has_exact_reciprocal(value: Value, sight: Sight) -> bool:
+    """A single power of two. Of several, vector code may only approximate the reciprocals."""
+    array = sight.array(value)
+    return array is not None and array.size == 1 and np.isrealobj(array) and abs(math.frexp(array.item())[0]) == 0.5
 
 
 FINDERS: dict[Finder, tuple[str, ...]] = {
@@ -206,7 +208,7 @@ FINDERS: dict[Finder, tuple[str, ...]] = {
     scaled_convolutions: _PRODUCTS,
     scaled_filters: _CONVOLUTIONS,
     reordered_chains: (*_ADDS, "AddN", "Mul"),
-    zeros: _SUMS,
+    neutral_elements: (*_SUMS, "TruncateDiv"),
     special_functions: ("Pow", "Log", "Sub"),
     pairs: tuple(_PAIRS),
     extrema_of_functions: ("Max", "Min", "ArgMax", "ArgMin", "MaxPool", "MaxPoolV2", "MaxPool3D", *_SEGMENT_EXTREMA),

@@ -71,6 +71,7 @@ def _hoist(loop: Loop, node: Node) -> None:
     sources = {value: source for value in node.inputs if (source := loop.outside(value))}
     anchor = next(iter(sources.values()))
     hoisted = clone(node, node.name)
+    hoisted.is_new = True  # outside the loop, the name may have stood for other values
     hoisted.inputs = [sources.get(value) or _constant_beside(loop.scope, value, anchor) for value in node.inputs]
     graph.add(hoisted)
     loop.scope.guards.inherit(hoisted)
@@ -86,6 +87,7 @@ def _hoist(loop: Loop, node: Node) -> None:
 
 def _constant_beside(scope: Scope, constant: Value, anchor: Value) -> Value:
     copy = scope.graph.add(clone(constant.node, constant.node.name))
+    copy.is_new = True
     if anchor.node.frame:
         scope.graph.add_controls(copy, [scope.anchor(anchor)])
     copy.output.fact = scope.sweep.outputs_of(copy)[0]

@@ -43,6 +43,7 @@ class _Inliner:
         self.expansion = Expansion(scope.library)
         self.guarded: set[Node] = set()
         """The nodes that come after an effect, or may lie in a branch or loop."""
+        self._own_names = {node.name for node in self.graph.nodes} | self.graph.retired_names
         self._orders: dict[Graph, list[Node] | None] = {}
 
     def run(self) -> None:
@@ -147,6 +148,7 @@ class _Inliner:
             copy.controls = tuple([copies[control] for control in node.controls if control in copies])
             copy.controls = copy.controls if copy.inputs or copy.controls else tuple(start)
             copy.device, copy.effect = node.device or call.device, node.effect
+            copy.is_new |= copy.name in self._own_names
             self.graph.add(copy)
             if "_class" in node.attrs:
                 groups = tuple(group.replace("loc:@", f"loc:@{prefix}") for group in node.attrs["_class"])

@@ -51,6 +51,9 @@ def slice_instead_of_gathering(node: Node, patch: Patch) -> Patch | None:
         return None
     if run != tuple(range(run[0], run[0] + len(run))) or not 0 <= run[0] < 1 << 30 or x.shape.rank > _MAX_SLICE_RANK:
         return None
+    may_be_empty = not all(isinstance(size, int) and size for index, size in enumerate(x.shape) if index != axis)
+    if may_be_empty and not (isinstance(length := x.shape[axis], int) and run[-1] < length):
+        return None  # with nothing to fetch, a Gather does not look at its indices, but a Slice does
     begins, sizes = [0] * x.shape.rank, [-1] * x.shape.rank
     begins[axis], sizes[axis] = run[0], len(run)
     return patch.replace(node, patch.op("Slice", x, patch.const(begins), patch.const(sizes)))
