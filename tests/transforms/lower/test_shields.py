@@ -92,6 +92,7 @@ CASES = [
     case("Maximum after a layer", f"y = Maximum({DENSE}, 0.0)", WITH_NAN),
     case("Relu6 after a batch norm", "y = Relu6(AddV2(Mul(MatMul(x, w), k), b))", WITH_NAN),
     case("Relu after a residual sum", f"y = Relu(AddV2(AddV2(Mul({convolution()}, k), b), {IMAGE}))", WITH_NAN),
+    case("a swish", "y = Abs(Mul(x, Sigmoid(Neg(Neg(x)))))", math="exact"),
     case("a steep leaky Relu", "y = Maximum(x, Mul(x, 2.0))"),
     case("nearly a hard swish", f"h = BiasAdd({convolution()}, b); y = Mul(Mul(h, 0.175), Relu6(AddV2(h, 3.0)))"),
     case("nearly a GELU", f"h = {DENSE}; y = Mul(Mul(AddV2(Erf(Mul(h, 0.7)), 1.0), 0.505), h)"),

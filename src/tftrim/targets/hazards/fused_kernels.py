@@ -182,8 +182,8 @@ def gated_activations(node: Node, sight: Sight) -> Iterator[Hazard]:
         first = last and (last if last.op == "Sigmoid" else sight.producer(last.inputs[0], "Softplus"))
         if first and last and sight.source(first.inputs[0]).node is sight.source(x).node:
             is_fetched = any(user.op == SINK for each in (first, last) for user in each.output.consumers)
-            if is_fetched or sight.source(first.inputs[0]) is not sight.source(x):
-                yield Hazard(Harm.FAULT, node, gate, Cover.IDENTITY)
+            is_wrong = is_fetched or sight.source(first.inputs[0]) is not sight.source(x)
+            yield Hazard(Harm.FAULT if is_wrong else Harm.KERNEL, node, gate, Cover.IDENTITY)
 
 
 def attention_scores(node: Node, sight: Sight) -> Iterator[Hazard]:
