@@ -292,5 +292,7 @@ def test_an_effect_of_a_nested_branch_is_not_started_either():
 def test_nor_is_that_of_a_branch_in_a_called_function():
     inner = refusing("Const(True)").replace("x, z", "a, b") + "r = Neg(out[0])"
     outer = function("outer", PAIR, inner, "r", functions=REFUSING)
-    text = "y = PartitionedCall(x, z, f=fn('outer'), Tout=[f32])"
-    check_answers(INPUTS, text, functions=[*REFUSING, outer], feeds=feeds())
+    original = graph(INPUTS, "y = PartitionedCall(x, z, f=fn('outer'), Tout=[f32])", functions=[*REFUSING, outer])
+    for model in (original, optimized(original, ["x", "z"], ["y"])[0]):
+        with oracle.session(model, served=True) as session:
+            assert session.run("y:0", {"x:0": [1.0], "z:0": [2.0]}).tolist() == [1.0]
