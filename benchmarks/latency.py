@@ -33,7 +33,9 @@ def _onnx(case: Case) -> Path | None:
     if not path.exists() and not refusal.exists():
         source = ["--saved-model", case.model, "--signature_def", case.signature, "--opset", 18]
         converts = _succeeds(sys.executable, "-m", "tf2onnx.convert", *source, "--output", path)
-        if not converts or not in_child(_mend_and_run, case, path):
+        if converts:
+            in_child(_spell_out_erfc, path)
+        if not converts or not in_child(_runs, case, path):
             refusal.touch()
     return None if refusal.exists() else path
 
@@ -55,10 +57,9 @@ def _spell_out_erfc(path: Path) -> None:
         onnx.save(model, path)
 
 
-def _mend_and_run(case: Case, path: Path) -> bool:
+def _runs(case: Case, path: Path) -> bool:
     import onnxruntime
 
-    _spell_out_erfc(path)
     try:
         return bool(onnxruntime.InferenceSession(path).run(case.outputs, dict(zip(case.inputs, case.feeds[0]))))
     except Exception:  # its errors share no narrower base
@@ -85,6 +86,8 @@ def measure_latency(folder: Path, int8: bool = False) -> Latencies:
         if peer and int8:
             rivals[PEER_INT8] = Path(scratch, "int8.onnx")
             in_child(_quantize_onnx, peer, rivals[PEER_INT8])
+            if not in_child(_runs, case, rivals[PEER_INT8]):
+                del rivals[PEER_INT8]
         results = {setting: _race(folder, rivals, switch) for setting, switch in SETTINGS.items()}
     if any(feed["error"] > MAX_ERROR for each in results.values() for name in FLAGS for feed in each[name]):
         sys.exit(f"tftrim changed the answers of {folder.name}")
