@@ -54,7 +54,7 @@ def latency_tables(results: dict[str, Latencies]) -> list[str]:
     for setting in SETTINGS:
         races = {model: each[setting] for model, each in results.items()}
         rows = [
-            [model, _by_feed(race["original"], "seconds", ".3g", 1000)]
+            [model, _by_feed(race["original"], "seconds", ",.1f", 1000)]
             + [_by_feed(race.get(name), "ratio", ".2f") for name in COLOURS]
             for model, race in races.items()
         ]
