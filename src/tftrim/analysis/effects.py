@@ -60,9 +60,13 @@ class Effects:
         bodies = map(self._library.body, self._library.references(node))
         return any(body is not None and value.port in self._early_ports_of(body) for body in bodies)
 
-    def skips_writes(self, body: Graph) -> bool:
-        """Whether the body holds an If or Case with an early result, and nothing waits for that node."""
-        return any(self.is_early(value) for node in body.nodes if not node.control_users for value in node.outputs)
+    def may_skip(self, body: Graph, writers: list[Node]) -> bool:
+        """Whether the body can end without one of these writes, or without a write of a branch that nothing awaits."""
+        if not writers:
+            return False
+        if any(self.is_early(value) for node in body.nodes if not node.control_users for value in node.outputs):
+            return True
+        return not ancestors([body.sink]).keys() >= set(writers)
 
     def _early_ports_of(self, body: Graph) -> set[int]:
         if body not in self._early_ports:

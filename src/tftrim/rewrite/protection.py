@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from tftrim.ir import Effect, Graph, Node, ancestors
+from tftrim.ir import Effect, Graph, Node
 from tftrim.rewrite.scope import Scope
 
 
@@ -16,7 +16,7 @@ def pin_delicate_nodes(scope: Scope) -> None:
         """TensorFlow runs an effect that nothing waits for, or not, by how it lowers the call."""
         scope.effects.mark(body)
         effects = [node for node in body.nodes if node.effect is Effect.WRITE and _is_stateful(node)]
-        return bool(effects) and (scope.effects.skips_writes(body) or not ancestors([body.sink]).keys() >= set(effects))
+        return scope.effects.may_skip(body, effects)
 
     for node in scope.graph.nodes:
         if node.operator.is_clustered:

@@ -34,8 +34,7 @@ def _has_early_use(scope: Scope, branching: Node) -> bool:
 
 def _has_stray_effect(scope: Scope, body: Graph) -> bool:
     """An effect that nothing waits for runs in a call, but not in a branch that TensorFlow lowers."""
-    writers = [node for node in body.nodes if node.effect is Effect.WRITE]
-    return bool(writers) and (scope.effects.skips_writes(body) or not ancestors([body.sink]).keys() >= set(writers))
+    return scope.effects.may_skip(body, [node for node in body.nodes if node.effect is Effect.WRITE])
 
 
 def _only_branch(caller: Caller) -> FunctionRef | None:
