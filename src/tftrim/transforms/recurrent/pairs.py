@@ -5,6 +5,7 @@ Each value that differs between them gets a leading axis of size 2. A turn then 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations
 
@@ -73,6 +74,7 @@ class _PairedLoop:
         self._initials: list[Value] = []
         self._updates: dict[Value, Value] = {}
         self._lifted: dict[Pair, Value] = {}
+        self._apart: dict[Pair, Sequence[Value]] = {}
         self._wide_masks: dict[tuple[Value, Value, int], Value] = {}
         self._pending: list[tuple[Value, tuple[Variable, Variable]]] = []
         self._results: list[tuple[Value, Pair, bool]] = []
@@ -167,17 +169,31 @@ class _PairedLoop:
         return {each.in_body: each for scan in self._scans for each in scan.loop.variables}
 
     def _invariant(self, a: Value, b: Value) -> Value:
+        first, second = self._outer(a, b)
+        if first.shape.rank == 0 and first.tensor and second.tensor and first.tensor.same_as(second.tensor):
+            return self._body.add(self._body.make_const("const", first.tensor)).output
+        rank = first.shape.rank or 0
+        both = self._packed(first, second, rank=rank, axis=0)
+        for _ in range(2 - rank):
+            both = self._patch.op("ExpandDims", both, 1)
+        return self._carry(both)
+
+    def _outer(self, a: Value, b: Value) -> Pair:
         first, second = (
             scan.loop.outside(each) or self._patch.const(each.node.tensor) for scan, each in zip(self._scans, (a, b))
         )
-        if first.shape.rank == 0 and first.tensor and second.tensor and first.tensor.same_as(second.tensor):
-            return self._body.add(self._body.make_const("const", first.tensor)).output
-        if first.shape.rank is None or first.shape.rank > 2 or (first.tensor and first.tensor.size > _MAX_WEIGHTS):
+        is_large = first.tensor is not None and first.tensor.size > _MAX_WEIGHTS
+        if is_large or first.shape.rank not in (0, 1, 2) or not first.shape.same_as(second.shape):
             raise Irregular
-        both = self._packed(first, second, rank=first.shape.rank, axis=0)
-        for _ in range(2 - first.shape.rank):
-            both = self._patch.op("ExpandDims", both, 1)
-        return self._carry(both)
+        return first, second
+
+    def _halves(self, a: Value, b: Value) -> Sequence[Value]:
+        if (a, b) not in self._apart:
+            if self._is_invariant(a, b):
+                self._apart[a, b] = [self._carry(each) for each in self._outer(a, b)]
+            else:
+                self._apart[a, b] = self._emit("Unpack", self._lift(a, b), num=2).node.outputs
+        return self._apart[a, b]
 
     def _counterpart(self, a: Node, b: Node) -> Node:
         if a.operator.meaning != b.operator.meaning or not a.operator.is_understood:
@@ -195,9 +211,10 @@ class _PairedLoop:
             raise Irregular
         if a.op == "SelectV2" and (mask := self._wide_mask(a, b)):
             return self._emit(a.op, mask, *(self._lift(*pair) for pair in operands[1:])).node
+        if a.op == "MatMul":  # one BatchMatMul takes up to three times as long as two of these
+            sides = zip(*(self._halves(*pair) for pair in operands))
+            return self._emit("Pack", *(self._emit(a.op, *each, **a.operator.settings) for each in sides)).node
         lifted = [self._lift(*pair) for pair in operands]
-        if a.op == "MatMul":
-            return self._emit("BatchMatMulV2", *lifted, adj_x=a.attr("transpose_a"), adj_y=a.attr("transpose_b")).node
         if a.op == "BiasAdd":
             return self._emit("AddV2", *lifted).node
         if not is_elementwise(a):

@@ -22,22 +22,24 @@ def _is_for_tensorflow(target: Target) -> bool:
 
 @rule("SelectV2", math=Math.EXACT, stage=Stage.LOWER, when=_is_for_tensorflow)
 def select_whole_rows(node: Node, patch: Patch) -> Patch | None:
-    """In a body, several SelectV2(mask[b, 1], x[b, n], y[b, n]) -> Select by rows, which need not broadcast."""
+    """In a body, several SelectV2 by one mask of whole rows or of their own shape -> Select, which takes half as long."""
     mask = node.inputs[0]
-    selects = [user for user in mask.consumers if _picks_rows(user) and user.inputs[0] is mask]
+    selects = [user for user in mask.consumers if _needs_no_broadcast(user) and user.inputs[0] is mask]
     if not patch.scope.graph.is_body or node not in selects or len(selects) < 2:
         return None
-    rows = patch.op("Squeeze", mask, squeeze_dims=[1])
+    if not all(mask.shape.same_as(select.inputs[1].shape) for select in selects):
+        mask = patch.op("Squeeze", mask, squeeze_dims=[1])
     for select in selects:
-        patch.replace(select, patch.op("Select", rows, *select.inputs[1:]))
+        patch.replace(select, patch.op("Select", mask, *select.inputs[1:]))
     return patch
 
 
-def _picks_rows(node: Node) -> bool:
+def _needs_no_broadcast(node: Node) -> bool:
     if node.op != "SelectV2" or node.controls or node.is_pinned:
         return False
     mask, x, y = (value.shape for value in node.inputs)
-    return mask.rank == x.rank == 2 and mask[1] == 1 and mask[:1].same_as(x[:1]) and x.same_as(y)
+    is_column = mask.rank == x.rank == 2 and mask[1] == 1 and mask[:1].same_as(x[:1])
+    return (is_column or mask.same_as(x)) and x.same_as(y)
 
 
 @graph_pass(Stage.LOWER, ops=tuple(WHILE_OPS), when=may_suit_cpu, choice=True)
