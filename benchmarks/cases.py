@@ -72,6 +72,7 @@ def tensor_names(case: Case) -> tuple[list[str], list[str]]:
 @contextmanager
 def session(model: Path, optimizers: bool = False, threads: int = 0) -> Iterator[Any]:
     config = v1.ConfigProto(intra_op_parallelism_threads=threads, inter_op_parallelism_threads=threads)
+    config.use_per_session_threads = True  # or a model gets the oneDNN kernels that were chosen for the one before it
     if not optimizers:
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0

@@ -66,10 +66,20 @@ def _runs(case: Case, path: Path) -> bool:
         return False
 
 
-def _quantize_onnx(source: Path, result: Path) -> None:
+def _quantize_onnx(source: Path, result: Path, per_column: bool) -> None:
     from onnxruntime.quantization import quantize_dynamic
 
-    quantize_dynamic(source, result, op_types_to_quantize=["MatMul"], per_channel=True)
+    # Weights of 8 bits overflow on a CPU without VNNI. tftrim's have 7 too.
+    quantize_dynamic(source, result, op_types_to_quantize=["MatMul"], per_channel=per_column, reduce_range=True)
+
+
+def _onnx_int8(case: Case, source: Path, result: Path) -> Path | None:
+    """With a scale for each column, or else for each matrix: a head that shares the embedding runs only so."""
+    for per_column in (True, False):
+        in_child(_quantize_onnx, source, result, per_column)
+        if in_child(_runs, case, result):
+            return result
+    return None
 
 
 def measure_latency(folder: Path, int8: bool = False) -> Latencies:
@@ -83,11 +93,8 @@ def measure_latency(folder: Path, int8: bool = False) -> Latencies:
             )
         if peer := _onnx(case):
             rivals[PEER] = peer
-        if peer and int8:
-            rivals[PEER_INT8] = Path(scratch, "int8.onnx")
-            in_child(_quantize_onnx, peer, rivals[PEER_INT8])
-            if not in_child(_runs, case, rivals[PEER_INT8]):
-                del rivals[PEER_INT8]
+        if peer and int8 and (quantized := _onnx_int8(case, peer, Path(scratch, "int8.onnx"))):
+            rivals[PEER_INT8] = quantized
         results = {setting: _race(folder, rivals, switch) for setting, switch in SETTINGS.items()}
     if any(feed["error"] > MAX_ERROR for each in results.values() for name in FLAGS for feed in each[name]):
         sys.exit(f"tftrim changed the answers of {folder.name}")

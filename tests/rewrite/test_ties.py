@@ -8,6 +8,7 @@ import pytest
 import tftrim
 from support import oracle
 from support.graphs import function, graph
+from support.scopes import analyzed
 
 RATINGS = np.array(list(itertools.product(range(1, 6), repeat=3)) * 2, np.float32).reshape(-1, 6)
 RATINGS = np.concatenate([RATINGS, RATINGS[::-1], np.roll(RATINGS, 1, 0)], 1)[:, :14]
@@ -80,3 +81,25 @@ def test_the_sign_of_a_zero_that_an_extremum_takes_is_left_to_tensorflow(extremu
     result = tftrim.optimize(model, math="exact")
     assert extremum.partition("(")[0] in result.summary["after"]["by_type"]
     oracle.assert_same_answers(model, result.to_bytes(), ["y"], [{"x": [1.0]}], exact=True)
+
+
+@pytest.mark.parametrize(
+    ("updates", "goes_on", "tied"),
+    [
+        ("c = Floor(a); d = Neg(b)", "Less(i, 3)", "a"),
+        ("c = Floor(a); d = Neg(a)", "Less(i, 3)", "a"),
+        ("c = AddV2(Floor(a), b); d = Neg(b)", "Less(i, 3)", "ab"),
+        ("c = Neg(a); d = Neg(b)", "Less(Sum(b, [0, 1]), 3.0)", "b"),
+        ("c = Floor(MatMul(a, w)); d = Neg(b)", "Less(i, 3)", ""),
+    ],
+)
+def test_a_loop_sees_ties_only_in_what_reaches_a_step_in_some_turn(updates, goes_on, tied):
+    variables = "i: i32; a: f32; b: f32; w: f32"
+    functions = [
+        function("body", variables, f"{updates}; j = AddV2(i, 1)", "j, c, d, w"),
+        function("test", variables, f"more = {goes_on}", "more"),
+    ]
+    text = "a = Neg(x); b = Exp(x); loop = StatelessWhile(0, a, b, w, cond=fn('test'), body=fn('body')); y = Neg(loop[1])"
+    weights = np.random.default_rng(0).normal(size=(14, 14)).astype(np.float32)
+    scope = analyzed(graph("x: f32[n,14]", text, functions=functions, w=weights), ["x"], ["y"])
+    assert "".join(name for name in "ab" if scope.graph.by_name()[name].output in scope.ties) == tied

@@ -1,5 +1,9 @@
 """What `verify` sees because it runs models as a server does, and on inputs that are not of ordinary size."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -100,3 +104,18 @@ def test_smaller_weights_have_a_limit():
     assert (verification["verdict"], verification["metric"]) == ("approximate", "norm")
     with pytest.raises(tftrim.ModelError, match="error is too large"):
         tftrim.optimize(dense, weights="int8", verify=True, tolerance=1e-4)
+
+
+def test_no_model_inherits_the_onednn_kernels_of_another(tmp_path):
+    """A kernel that was chosen for a filter in a variable would make a constant one look as slow."""
+    path, filters = tmp_path / "model.pb", RNG.normal(size=(3, 3, 4, 4)).astype("float32")
+    text = "y = Conv2D(RandomUniform([1, 8, 8, 4], dtype=f32), filters, strides=[1, 1, 1, 1], padding='SAME')"
+    path.write_bytes(graph("", text, filters=filters).SerializeToString())
+    script = f"""from tftrim.runtime.runner import Runner
+runner = Runner()
+runner.start(1)
+for _ in range(2):
+    runner.run(runner.load({str(path)!r}, None, [], True, False)[0], {{}}, ["y:0"], [])"""
+    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1", "ONEDNN_VERBOSE": "profile_create"}
+    log = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert sum("create:" in line and ",convolution," in line for line in log.splitlines()) == 2

@@ -17,6 +17,8 @@ HEADS = {
         y = BatchMatMulV2(q, k)""",
     "split last": """a, b = Split(1, Transpose(Reshape(j, [1, -1, 4, 4]), [0, 2, 1, 3]), num_split=2)
         y = BatchMatMulV2(a, b, adj_y=True)""",
+    "Einsum": """a, b = Split(2, Reshape(j, [1, -1, 4, 4]), num_split=2)
+        y = Einsum(a, Transpose(b, [0, 2, 1, 3]), equation='bqhd,bhkd->bhqk')""",
 }
 
 

@@ -7,13 +7,13 @@ whose results lie on a threshold only by chance.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from tftrim.core.tensors import Tensor, dtypes
 from tftrim.ir import Effect, Graph, Library, Node, Value
-from tftrim.ir.node import CALLER_OPS, SINK
+from tftrim.ir.node import CALLER_OPS, SINK, WHILE_OPS
 from tftrim.ir.resources import VARIABLE_OPS, is_handle
 
 _STEPS_IN_FLOATS = frozenset(
@@ -37,10 +37,16 @@ _SAMPLED_WEIGHTS = 4096
 
 
 class Ties:
-    """With `results_are_tied`, the caller of this body may see a tie in them."""
+    """With `results_are_tied`, the caller of this body may see a tie in them.
 
-    def __init__(self, graph: Graph, library: Library, *, results_are_tied: bool) -> None:
+    `given` holds the parameters that are constants. With it, no other fact is trusted: they may be another caller's.
+    """
+
+    def __init__(
+        self, graph: Graph, library: Library, *, results_are_tied: bool, given: Mapping[Value, Tensor] | None = None
+    ) -> None:
         self._values: set[Value] = set()
+        self._given = given
         self._library = library
         self._steps_in: dict[Graph, bool] = {}
         self.notice(graph.nodes)
@@ -57,7 +63,13 @@ class Ties:
 
     def notice(self, nodes: Iterable[Node]) -> None:
         """Mark what these nodes may see a tie in."""
-        self.spread(value for node in nodes if self._sees_ties(node) for value in node.inputs)
+        self.spread(value for node in nodes if self._sees_ties(node) for value in self._seen_by(node))
+
+    def close_over_turns(self, body: Graph) -> None:
+        """In a loop's body, mark what leads to a tie in a later turn."""
+        updates = dict(zip((node.output for node in body.parameters), body.results))
+        while tied := [each for each in updates if each in self]:
+            self.spread([updates.pop(each) for each in tied])
 
     def spread(self, values: Iterable[Value]) -> None:
         """Mark these values, and those from which they may get a tie."""
@@ -66,7 +78,7 @@ class Ties:
             value = pending.pop()
             if value not in self._values and _may_round(value):
                 self._values.add(value)
-                if not _is_trained_layer(value.node):
+                if not self._is_trained_layer(value.node):
                     pending += value.node.inputs
 
     def _sees_ties(self, node: Node) -> bool:
@@ -80,6 +92,26 @@ class Ties:
         return any(
             value.uses and value.dtype is not dtypes.resource and not _may_round(value) for value in node.outputs
         )
+
+    def _seen_by(self, node: Node) -> list[Value]:
+        """The inputs in which it may see ties. An outermost loop is looked into, since it takes a whole model's."""
+        if node.op not in WHILE_OPS or node.effect is not Effect.NONE or self._given is not None:
+            return node.inputs
+        body, test = (self._library.body(node.attr(name)) for name in ("body", "cond"))
+        if not body or not test or {*map(len, (body.parameters, body.results, test.parameters))} != {len(node.inputs)}:
+            return node.inputs
+        variables = list(zip(node.inputs, (each.output for each in body.parameters), body.results))
+        given = {inner: outer.tensor for outer, inner, update in variables if update is inner and outer.tensor}
+        in_body = Ties(body, self._library, results_are_tied=False, given=given)
+        in_test = Ties(test, self._library, results_are_tied=False, given={})
+        in_body.spread(own.output for own, seen in zip(body.parameters, test.parameters) if seen.output in in_test)
+        in_body.close_over_turns(body)
+        return [outer for outer, inner, _ in variables if inner in in_body]
+
+    def _is_trained_layer(self, node: Node) -> bool:
+        given = self._given
+        weights = (each.tensor if given is None else given.get(each, each.node.tensor) for each in node.inputs)
+        return node.op in _LAYER_OPS and any(each is not None and _is_trained(each) for each in weights)
 
     def _has_steps(self, body: Graph) -> bool:
         if body not in self._steps_in:
@@ -97,12 +129,6 @@ def _may_round(value: Value) -> bool:
 def _touches_state(node: Node) -> bool:
     """What goes into a TensorArray is found through its flow instead."""
     return any(map(is_handle, node.inputs)) and not node.op.startswith("TensorArray")
-
-
-def _is_trained_layer(node: Node) -> bool:
-    return node.op in _LAYER_OPS and any(
-        value.tensor is not None and _is_trained(value.tensor) for value in node.inputs
-    )
 
 
 def _is_trained(weights: Tensor) -> bool:

@@ -33,7 +33,7 @@ class Runner:
         gc.freeze()  # spares each collection a walk over TensorFlow itself
 
     def start(self, threads: int) -> tuple[str, bool]:
-        """Gives the version, and whether oneDNN is on. All sessions of a process share their threads."""
+        """Gives the version, and whether oneDNN is on."""
         self._threads = threads
         has_onednn = importlib.import_module("tensorflow.python.framework.test_util").IsMklEnabled()
         return str(importlib.import_module("tensorflow").__version__), bool(has_onednn)
@@ -105,7 +105,8 @@ class Runner:
         return runpy.run_path(str(Path(__file__).with_name("keras_export.py")))["convert"](**arguments)
 
     def _configured(self, optimizers: bool, gpu: bool) -> Any:
-        config = self._tf.ConfigProto(allow_soft_placement=True)
+        # A thread remembers oneDNN's kernels by their sizes alone, and would hand one model's slow kernel to the next.
+        config = self._tf.ConfigProto(allow_soft_placement=True, use_per_session_threads=True)
         config.intra_op_parallelism_threads = config.inter_op_parallelism_threads = self._threads
         if not gpu:
             config.device_count["GPU"] = 0

@@ -88,6 +88,7 @@ def gather_nd(op: OpView, params: Array, indices: Array) -> Any:
 
 
 @shape_fn(*_SCATTER_UFUNCS, "TensorScatterUpdate", "ScatterNdNonAliasingAdd", "TensorStridedSliceUpdate")
+@shape_fn("XlaDynamicUpdateSlice")
 @shape_fn("InplaceUpdate", "InplaceAdd", "InplaceSub", effect=Effect.WRITE)
 def updated_shape(op: OpView, tensor: Shape, *update: Shape) -> Shape:
     return tensor

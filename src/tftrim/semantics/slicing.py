@@ -219,6 +219,11 @@ def take_slice(op: OpView, x: Array, *bounds: Array) -> Array | None:
     return None if slicing is None else slicing.apply(x)
 
 
+@shape_fn("XlaDynamicSlice", ranks=(None, 1, 1))
+def dynamic_slice_shape(op: OpView, x: Shape, *bounds: Shape) -> Shape:
+    return op.as_shape(2)
+
+
 @shape_fn("StridedSliceGrad")
 def strided_slice_gradient_shape(op: OpView, *inputs: Shape) -> Shape:
     return op.as_shape(0)

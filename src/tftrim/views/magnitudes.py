@@ -16,7 +16,7 @@ from tftrim.ir.traversal import ancestors
 from tftrim.rewrite.operands import ADD_OPS, is_float
 from tftrim.semantics import axes_of, moved_inputs
 from tftrim.views.linear import PRODUCTS, peak_of
-from tftrim.views.row_norms import normalized_norm, vector_norms
+from tftrim.views.row_norms import along_result, normalized_norm, vector_norms
 
 _GATHERS = ("Gather", "GatherV2", "GatherNd")
 _REDUCTIONS = ("Sum", "Mean", "Max", "Min")
@@ -182,10 +182,14 @@ class Magnitudes:
         if any(_is_softmax(x) and axis == [len(run) - 1] for x, axis, run in zip(node.inputs, summed, runs)):
             return peaks  # its weights add up to 1
         plain = peaks * min(_count(_summed_sizes(node, port)) for port in (0, 1))
-        if node.op == "Einsum" or not plain < math.inf or any(each.tensor is not None for each in node.inputs):
+        has_diagonal = any(len(set(run)) < len(run) for run in runs)
+        if has_diagonal or not plain < math.inf or any(each.tensor is not None for each in node.inputs):
             return plain
-        a, b = (vector_norms(x, axis, self.largest) for x, (axis,) in zip(node.inputs, summed))
-        return min(plain, float(np.max(a.max((-2, -1)) * b.max((-2, -1)))))
+        a, b = (
+            along_result(vector_norms(x, axis, self.largest), run, node.output.shape.rank or 0)
+            for x, (axis,), run in zip(node.inputs, summed, runs)
+        )
+        return min(plain, float(np.max(a * b)))
 
 
 def _operands(node: Node) -> list[Value]:

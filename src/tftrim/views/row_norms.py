@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -125,8 +125,14 @@ def _moved_columns(value: Value, columns: Array) -> Array | None:
     run = axes.inputs[node.inputs.index(moved_inputs(node)[0])] if axes else None
     if axes is None or run is None:
         return None
-    places = {to: size for to, size in zip(run, columns.shape) if size > 1}
-    if any(to is None or not axes.keeps_apart(to) or sizes[to] != size for to, size in places.items()):
+    places = [(to, size) for to, size in zip(run, columns.shape) if size > 1]
+    if any(to is None or not axes.keeps_apart(to) or sizes[to] != size for to, size in places):
         return None
-    turned = columns.squeeze().transpose(np.argsort([to or 0 for to in places]))
-    return turned.reshape([places.get(axis, 1) for axis in range(len(sizes))])
+    return along_result(columns, run, len(sizes))
+
+
+def along_result(array: Array, run: Sequence[int | None], rank: int) -> Array:
+    """An array along an operand's axes, turned to those of the result. It has the size 1 along the axes that end."""
+    places = {to: size for to, size in zip(run, array.shape) if size > 1}
+    turned = array.squeeze().transpose(np.argsort([to or 0 for to in places]))
+    return turned.reshape([places.get(axis, 1) for axis in range(rank)])

@@ -63,6 +63,8 @@ SAMPLES = [
         ("x: f32[2,3]; v: f32[1,3]", f"y = {op}(DeepCopy(x), [1], v)", "[2, 3]")
         for op in ("InplaceUpdate", "InplaceAdd", "InplaceSub")
     ],
+    ("x: f32[n,3]", "y = XlaDynamicUpdateSlice(x, Slice(x, [0, 0], [-1, 1]), [0, 5])", "[n, 3]"),
+    ("x: f32[n,3]", "y = XlaDynamicSlice(x, [0, 5], Sub(Shape(x), [0, 1]))", "[n, 2]"),
     Sample("x: f32[n,3]; p: i32[m]", "a, b = DynamicPartition(x, p, num_partitions=2)", values={"p": below(2)}),
     (X, "a, b = DynamicPartition(x, [0, 1, 0], num_partitions=2)", "[2, 3] [1, 3]"),
     ("a: f32[2,n]; b: f32[m]", "y = DynamicStitch([0, 1], 1, a, b)", "[2, n]"),

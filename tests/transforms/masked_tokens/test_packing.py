@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support import oracle
-from support.graphs import graph
+from support.graphs import function, graph
 from support.rewrites import check_rewrite, check_unchanged, optimized
 from tftrim.transforms.masked_tokens import packing
 
@@ -12,6 +12,7 @@ STEP = "skip-masked-tokens"
 INPUTS = "ids: i32[n,t]; mask: i32[m,s]"
 RANDOM = np.random.default_rng(0)
 SHAPES = {"table": (20, 16), "wq": (16, 16), "wk": (16, 16), "wv": (16, 16), "up": (16, 24), "down": (24, 16)}
+SHAPES |= {"by_distance": (2, 4)}
 ARRAYS = {name: RANDOM.normal(0, 0.4, shape).astype("f") for name, shape in SHAPES.items()}
 
 KEYS = "ExpandDims(ExpandDims(mask, 1), 1)"
@@ -20,12 +21,15 @@ PENALTY = f"Mul(Sub(1.0, Cast({KEYS}, DstT=f32)), -10000.0)"
 CAUSAL = """places = Range(0, GatherV2(Shape(SCORES), 3, 0), 1)
     past = Cast(GreaterEqual(ExpandDims(places, 1), places), DstT=f32)
     """
+PLACES = "Range(0, GatherV2(Shape(ids), 1, 0), 1)"
+DISTANCES = f"Minimum(Abs(Sub(ExpandDims({PLACES}, 1), {PLACES})), 3)"
 WEIGHTS = {
     "BERT": f"Softmax(AddV2(SCORES, {PENALTY}))",
     "DistilBERT": f"Softmax(Sub(SCORES, Mul(1e30, Sub(1.0, Cast({KEYS}, DstT=f32)))))",
     "GPT-2": f"Softmax(AddV2(Sub(Mul(SCORES, past), Mul(10000.0, Sub(1.0, past))), {PENALTY}))",
     "Keras 2": f"Softmax(AddV2(SCORES, Mul(Sub(1.0, Cast({BOTH}, DstT=f32)), -1e9)))",
     "Keras 3": f"Mul(Softmax(SelectV2({BOTH}, SCORES, -2e38)), Cast({BOTH}, DstT=f32))",
+    "T5": f"Softmax(AddV2(SCORES, AddV2(ExpandDims(GatherV2(by_distance, {DISTANCES}, 1), 0), {PENALTY})))",
     "filled": f"Softmax(SelectV2(Equal({KEYS}, 0), -1e9, SCORES))",
 }
 REAL = "ExpandDims(Cast(mask, DstT=f32), 2)"
@@ -85,6 +89,7 @@ def rows_computed(result, given):
         *[("BERT", reader) for reader in READERS if reader != "last"],
         ("DistilBERT", "first"),
         ("filled", "first"),
+        ("T5", "mean"),
         ("GPT-2", "last"),
         ("GPT-2", "last real"),
         ("Keras 2", "mean"),
@@ -145,6 +150,75 @@ def test_scores_of_aligned_weights_overcome_the_penalty(size, rows):
     assert rows_computed(result, given) == rows
     weights = oracle.run(original, ["p0"], given)[0][0]
     assert weights[0, 0, 0, 2:].any() == (rows == RIGHT.size)
+
+
+def test_a_bias_by_distance_that_cancels_the_penalty_drops_nothing():
+    arrays = ARRAYS | {"by_distance": np.tile(np.array([0, 0, 0, 1e4], "f"), (2, 1))}
+    original = graph(INPUTS, encoder(WEIGHTS["T5"], READERS["first"]), **arrays)
+    result, _ = optimized(original, ["ids", "mask"], ["y"])
+    oracle.assert_same_answers(original, result, ["y"], [feed(RIGHT[[0, 2, 3]])])
+    assert rows_computed(result, feed(RIGHT)) == RIGHT.size
+
+
+TURN = {
+    "penalty": "Mul(Sub(1.0, Cast(ExpandDims(mask, 1), DstT=f32)), -10000.0)",
+    "state": "Tanh(Reshape(BatchMatMulV2(weights, states), [-1, 16]))",
+    "next_states": "Identity(states)",
+    "next_mask": "Identity(mask)",
+    "goes_on": "Less(turn, limit)",
+    "y": "Identity(loop[2])",
+}
+
+
+def decoder(**changes):
+    """In each turn, a state asks the encoder's tokens."""
+    parts, variables = TURN | changes, "turn: i32; limit: i32; old: f32; states: f32; mask: i32"
+    turn = f"""normalized = Mul(old, Rsqrt(AddV2(Mean(Square(old), [1], keep_dims=True), 1e-6)))
+        scores = BatchMatMulV2(ExpandDims(MatMul(normalized, wq), 1), states, adj_y=True)
+        weights = Softmax(AddV2(scores, {parts["penalty"]}))
+        state = {parts["state"]}; next_states = {parts["next_states"]}; next_mask = {parts["next_mask"]}
+        next_turn = AddV2(turn, 1)""".replace("\n        ", "\n")
+    functions = [
+        function("body", variables, turn, "next_turn, limit, state, next_states, next_mask", **ARRAYS),
+        function("test", variables, f"goes_on = {parts['goes_on']}", "goes_on"),
+    ]
+    start = "Fill(Pack(GatherV2(Shape(ids), 0, 0), 16), 1.0)"
+    loop = f"loop = StatelessWhile(0, turns, {start}, x2, mask, cond=fn('test'), body=fn('body'))"
+    text = encoder(WEIGHTS["BERT"], parts["y"]).replace("\ny =", f"\n{loop}\ny =")
+    return graph(f"{INPUTS}; turns: i32[]", text, functions=functions, **ARRAYS)
+
+
+def rows_for_decoder(original, feeds):
+    result, _ = optimized(original, ["ids", "mask", "turns"], ["y"])
+    oracle.assert_same_answers(original, result, ["y"], feeds)
+    return rows_computed(result, feed(RIGHT) | {"turns": 2})
+
+
+def test_tokens_that_a_decoding_loop_never_attends_to_are_left_out():
+    feeds = [each | {"turns": turns} for each in odd_feeds()[:9] for turns in (0, 3)]
+    assert rows_for_decoder(decoder(), feeds) == RIGHT.sum()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"state": f"AddV2({TURN['state']}, Mean(states, 1))"},
+        {"penalty": "Mul(Sub(1.0, Cast(ExpandDims(mask, 1), DstT=f32)), -1.0)"},
+        {"penalty": f"Mul({TURN['penalty']}, Cast(Less(turn, 1), DstT=f32))"},
+        {"next_mask": "ReverseV2(mask, [1])"},
+        {"next_states": "ReverseV2(states, [1])"},
+        {"goes_on": "LogicalAnd(Less(turn, limit), Less(Max(states, [0, 1, 2]), 2.0))"},
+        {"y": "AddV2(loop[2], Mean(loop[3], 1))"},
+    ],
+)
+def test_padding_that_some_turn_reads_is_computed(change):
+    assert rows_for_decoder(decoder(**change), [feed(RIGHT) | {"turns": 3}]) == RIGHT.size
+
+
+def test_a_mask_that_fails_in_a_turn_does_not_fail_without_one():
+    penalty = f"Mul({TURN['penalty']}, [1.0, 1.0, 1.0, 1.0, 1.0, 2.0])"
+    feeds = [feed(RIGHT) | {"turns": 3}, feed(RIGHT[:, :4]) | {"turns": 0}]
+    assert rows_for_decoder(decoder(penalty=penalty), feeds) == RIGHT.size
 
 
 def test_a_mask_that_overflows_its_penalty_spoils_no_other_sequence():

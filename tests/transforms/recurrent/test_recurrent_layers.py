@@ -198,7 +198,14 @@ def bidirectional(results, backward_input="ReverseV2(x, [0])", backward=None, **
 @pytest.mark.parametrize("masked", ["hold", "zero"])
 def test_both_directions_share_a_loop(cell, masked):
     case, given = bidirectional("y0 = ConcatV2(a_all, b_all, 2); y1 = Sub(a_h, b_h)", cell=cell, masked=masked)
-    assert op_types(check_rewrite("pair-recurrent-loops", *case, **given)).count("StatelessWhile") == 1
+    result = check_rewrite("pair-recurrent-loops", *case, **given)
+    assert op_types(result).count("StatelessWhile") == 1
+    assert "BatchMatMulV2" not in body_ops(result)
+
+
+def test_a_shared_loop_selects_without_broadcasting():
+    case, given = bidirectional("y0 = ConcatV2(a_all, b_all, 2)", masked="zero")
+    assert body_ops(check_rewrite("select-whole-rows", *case, **given)).count("Select") == 2
 
 
 @pytest.mark.parametrize(

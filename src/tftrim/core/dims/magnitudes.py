@@ -22,6 +22,8 @@ class Magnitudes:
         self._seen: set[Shape] = set()
         self._counts: dict[Expr, dict[Monomial, int]] = {}
         """For each atom, the terms with it that count the elements of a tensor."""
+        self._known: dict[Monomial, int] = {}
+        """Nested broadcasts repeat their parts over and over."""
 
     def note(self, shape: Shape) -> None:
         """A tensor of this shape exists."""
@@ -38,6 +40,7 @@ class Magnitudes:
 
     def _learn(self, shape: Shape) -> None:
         self._seen.add(shape)
+        self._known.clear()
         for monomial, factor in terms_of(shape.size) if isinstance(shape.size, Expr) else ():
             for atom in monomial:
                 counts = self._counts.setdefault(atom, {})
@@ -47,9 +50,11 @@ class Magnitudes:
         return sum(abs(factor) * self._of_product(monomial) for monomial, factor in terms_of(dim))
 
     def _of_product(self, monomial: Monomial) -> int:
-        counts = self._counts.get(monomial[0], {}) if monomial else {}
-        factors = [factor for count, factor in counts.items() if Counter(monomial) <= Counter(count)]
-        return min([prod(map(self._of_atom, monomial)), *((LARGEST_COUNT - 1) // factor for factor in factors)])
+        if monomial not in self._known:
+            counts, atoms = self._counts.get(monomial[0], {}) if monomial else {}, Counter(monomial)
+            shares = [(LARGEST_COUNT - 1) // factor for count, factor in counts.items() if atoms <= Counter(count)]
+            self._known[monomial] = min([prod(map(self._of_atom, monomial)), *shares])
+        return self._known[monomial]
 
     def _of_atom(self, atom: Expr) -> int:
         expected = LARGEST_COUNT - 1

@@ -91,12 +91,17 @@ def _picked(graph: RegularGraph, taken: int | slice | Indices) -> Reads:
 
 
 class MaskedSoftmax(NamedTuple):
-    """Its logits are a multiple of the scores plus a bias, and both the multiple and the bias are cheap."""
+    """Its logits are a multiple of the scores plus a bias, and both the multiple and the bias are cheap.
+
+    Further terms that are not cheap, such as those for relative positions, count as scores.
+    """
 
     softmax: Node
     scores: Value
     maskings: list[Node]
     """From the scores to the logits."""
+    terms: dict[Node, Value]
+    """The further terms, by the maskings that add them."""
 
     @classmethod
     def of(cls, graph: RegularGraph, softmax: Node) -> MaskedSoftmax | None:
@@ -111,7 +116,14 @@ class MaskedSoftmax(NamedTuple):
         while maskings and (maskings[0].op == "Reshape" or all(v is scores or v.tensor for v in maskings[0].inputs)):
             scores = maskings.pop(0).output
         is_by_batch = isinstance(exact_quotient(cast("Dim", shape[0]), graph.batch), int)
-        return cls(softmax, scores, maskings) if maskings and is_by_batch else None
+        sources = [scores, *(node.output for node in maskings)]
+        terms = {
+            node: value
+            for node, source in zip(maskings, sources)
+            for value in node.inputs
+            if value is not source and value not in graph.cheap
+        }
+        return cls(softmax, scores, maskings, terms) if maskings and is_by_batch else None
 
     def tokens(self, graph: RegularGraph, axis: int) -> Tokens:
         """The keys are along the axis -1, and the queries along -2."""
@@ -121,7 +133,9 @@ class MaskedSoftmax(NamedTuple):
         """A bound on the scores, as they reach the logits."""
         size, value = magnitudes.largest(self.scores), self.scores
         for node in self.maskings:
-            if node.op == "Mul":
+            if node in self.terms:
+                size += magnitudes.largest(self.terms[node])
+            elif node.op == "Mul":
                 size *= magnitudes.largest(node.inputs[node.inputs[0] is value])
             elif node.op == "RealDiv":
                 size /= abs(float(node.inputs[1].uniform or 0))
@@ -135,7 +149,7 @@ class MaskedSoftmax(NamedTuple):
             if node.op == "Reshape":
                 whole = request.op("AddV2", bias, request.op("Fill", request.sizes(value.shape), 0.0, T=dtypes.float32))
                 bias = request.op("Reshape", whole, request.sizes(node.output.shape))
-            else:
+            elif node not in self.terms:
                 operands = [bias if each is value else request.copy(each) for each in node.inputs]
                 bias = request.op("SelectV2" if node.op == "Select" else node.op, *operands)
             value = node.output
@@ -155,22 +169,29 @@ class MaskedSoftmax(NamedTuple):
     def _bias_shape(self) -> Shape:
         shape, value = Shape.of(1, 1, 1), self.scores
         for node in self.maskings:
-            others = [each.shape for each in node.inputs if each is not value]
+            others = [each.shape for each in node.inputs if each not in (value, self.terms.get(node))]
             shape = node.output.shape if node.op == "Reshape" else reduce(Shape.broadcast, others, shape)
             value = node.output
         return shape if shape.rank == value.shape.rank else Shape.of(1) + shape
 
 
 def _unmasked(graph: RegularGraph, value: Value) -> Value | None:
-    """The one operand that is not cheap, if the op is linear in it."""
+    """The one operand that is not cheap, if the op is linear in it. Of two in a sum, the one that holds a mask."""
     node = value.produced_by(*ADD_OPS, "Sub", "Mul", "RealDiv", "Reshape", *_SELECT_OPS)
     costly = [each for each in node.inputs if each not in graph.cheap] if node else []
+    if node and node.op in ADD_OPS and len(set(costly)) == 2:
+        return next((each for each in costly if _adds_mask(graph, each)), None)
     if node is None or len(costly) != 1 or not is_float(costly[0]):
         return None
     if node.op == "Reshape":
         return costly[0] if _is_spellable(graph, value) and _is_spellable(graph, costly[0]) else None
     is_linear = bool(node.inputs[1].uniform) if node.op == "RealDiv" else node.op != "Select" or _is_plain_select(node)
-    return costly[0] if is_linear and costly[0].shape == value.shape else None
+    return costly[0] if is_linear and (node.op in ADD_OPS or costly[0].shape == value.shape) else None
+
+
+def _adds_mask(graph: RegularGraph, value: Value) -> bool:
+    node = value.produced_by(*ADD_OPS)
+    return node is not None and any(each in graph.cheap and each.tensor is None for each in node.inputs)
 
 
 def _is_spellable(graph: RegularGraph, value: Value) -> bool:

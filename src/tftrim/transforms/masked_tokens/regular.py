@@ -18,6 +18,7 @@ from tftrim.ir.traversal import ancestors
 from tftrim.rewrite import Patch, Scope
 from tftrim.rewrite.operands import is_float
 from tftrim.semantics import axes_of
+from tftrim.transforms.masked_tokens.loops import may_run_early, open_turn
 from tftrim.views.linear import PRODUCTS
 from tftrim.views.magnitudes import Span
 
@@ -33,7 +34,10 @@ def is_token_input(value: Value) -> bool:
 
 
 class RegularGraph:
-    """A copy of the graph, with the facts that hold for regular requests. Each node's `origin` is the real one."""
+    """A copy of the graph, with the facts that hold for regular requests.
+
+    Each node's `origin` is the real one. Those that show a loop's turn have none.
+    """
 
     def __init__(self, scope: Scope, inputs: Sequence[Value]) -> None:
         module, graph = scope.job.module, scope.graph.copy()
@@ -51,11 +55,12 @@ class RegularGraph:
             rest = [size if isinstance(size, int) else None for size in value.shape[2:]]
             declared[twin] = Shape([self.batch, self.length, *rest][: value.shape.rank])
         sweep = Inference(module, for_rewriting=True, declared=declared).run(graph)
-        self.order = [] if sweep.conflicts else sweep.order
+        turns = {} if sweep.conflicts else {node: open_turn(scope, sweep, node) for node in sweep.order}
+        self.order = [each for node, turn in turns.items() for each in (*turn, node)]
         self.cheap: set[Value] = set()
         """The values, such as masks, that follow from the inputs and their sizes by a few ops that cannot fail."""
         for node in self.order:
-            is_cheap = _is_cheap(node) and self.cheap.issuperset(node.inputs)
+            is_cheap = _is_cheap(node) and self.cheap.issuperset(node.inputs) and (node in turns or may_run_early(node))
             self.cheap.update(value for value in node.outputs if (is_cheap and not value.is_fed) or self.is_leaf(value))
 
     def is_leaf(self, value: Value) -> bool:

@@ -49,10 +49,7 @@ class Scan:
         if isinstance(self.loop, FrameLoop):
             return self.scope.ties
         ties = Ties(self.loop.graph, self.scope.library, results_are_tied=False)
-        untied = self.loop.variables
-        while tied := [each for each in untied if each.in_body in ties]:
-            ties.spread(each.update for each in tied)
-            untied = [each for each in untied if each not in tied]
+        ties.close_over_turns(self.loop.graph)
         return ties
 
     def is_turn(self, value: Value) -> bool:
