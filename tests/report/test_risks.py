@@ -138,10 +138,10 @@ def test_a_weight_is_followed_into_a_function():
     assert [(each.node, each.code) for each in tftrim.check(model)] == [("a", "bad-weight")]
 
 
-@pytest.mark.parametrize("layer", ["Dropout", "BatchNormalization"])
+@pytest.mark.parametrize("layer", ["Dropout", "GaussianNoise", "GaussianDropout", "BatchNormalization"])
 def test_keras_exports(layer, tmp_path):
     layers = tf.keras.layers
-    middle = layers.Dropout(0.5) if layer == "Dropout" else layers.BatchNormalization()
+    middle = layers.BatchNormalization() if layer == "BatchNormalization" else getattr(layers, layer)(0.5)
     model = tf.keras.Sequential([layers.Input((4,)), layers.Dense(3), layers.LayerNormalization(), middle])
 
     def codes(training):

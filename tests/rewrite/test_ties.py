@@ -99,7 +99,9 @@ def test_a_loop_sees_ties_only_in_what_reaches_a_step_in_some_turn(updates, goes
         function("body", variables, f"{updates}; j = AddV2(i, 1)", "j, c, d, w"),
         function("test", variables, f"more = {goes_on}", "more"),
     ]
-    text = "a = Neg(x); b = Exp(x); loop = StatelessWhile(0, a, b, w, cond=fn('test'), body=fn('body')); y = Neg(loop[1])"
+    text = (
+        "a = Neg(x); b = Exp(x); loop = StatelessWhile(0, a, b, w, cond=fn('test'), body=fn('body')); y = Neg(loop[1])"
+    )
     weights = np.random.default_rng(0).normal(size=(14, 14)).astype(np.float32)
     scope = analyzed(graph("x: f32[n,14]", text, functions=functions, w=weights), ["x"], ["y"])
     assert "".join(name for name in "ab" if scope.graph.by_name()[name].output in scope.ties) == tied

@@ -76,6 +76,13 @@ def test_the_advice_names_flags_that_change_the_model():
     assert "--target onednn --quantize int8" in [advice.flags for advice in tftrim.profile(dense).advice]
 
 
+def test_a_padded_model_is_not_sent_to_be_padded_again():
+    dense = graph("x: f32[8,256]", "y = Softmax(MatMul(x, w))", w=RNG.random((256, 1024), "float32"))
+    padded = tftrim.optimize(dense, target="cpu").to_graph_def()
+    before, after = (str(tftrim.profile(each, target="cpu").advice) for each in (dense, padded))
+    assert "would apply pad-dense-layers" in before and "would apply" not in after
+
+
 @pytest.mark.parametrize(("layer", "step"), [("LSTM", "use-block-lstm"), ("GRU", "keep-loops-whole")])
 def test_a_recurrent_layer_is_sent_to_the_cpu_target(layer, step, tmp_path, run):
     keras.Sequential([keras.Input([None, 3]), getattr(keras.layers, layer)(4)]).export(tmp_path / "m", verbose=False)

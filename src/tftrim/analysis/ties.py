@@ -98,7 +98,8 @@ class Ties:
         if node.op not in WHILE_OPS or node.effect is not Effect.NONE or self._given is not None:
             return node.inputs
         body, test = (self._library.body(node.attr(name)) for name in ("body", "cond"))
-        if not body or not test or {*map(len, (body.parameters, body.results, test.parameters))} != {len(node.inputs)}:
+        sizes = {len(body.parameters), len(body.results), len(test.parameters)} if body and test else set()
+        if not body or not test or sizes != {len(node.inputs)}:
             return node.inputs
         variables = list(zip(node.inputs, (each.output for each in body.parameters), body.results))
         given = {inner: outer.tensor for outer, inner, update in variables if update is inner and outer.tensor}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import mean
 
@@ -45,19 +46,21 @@ class _Advisor:
         self._request = request
         self._calls = calls
         self._container = formats.own_format(package).container
-        self._ops_before = count_needed_ops(package.modules).total()
+        self._ops_before = count_needed_ops(package.modules)
         stages.choose_objects(package, request)
         settings, journal = request.settings([]), Journal()
         stages.edit(package, request, settings, journal, [])
         stages.simplify(package, request, self._container, settings, journal, [])
-        self._ops_simplified = count_needed_ops(package.modules).total()
+        self._ops_simplified = count_needed_ops(package.modules)
 
     def advice(self, has_onednn: bool) -> Iterator[Advice]:
         request = self._request
         ops, steps = self._outcome(request)
-        gains = [f"leave {ops:,} of its {self._ops_before:,} ops"] * (ops < (1 - _MIN_SHARE) * self._ops_before)
-        # An exact lowering may only keep what it finds, and so applies to its own result too.
-        if rewrites := [step.name for step in all_steps() if step.name in steps and step.math > Math.EXACT]:
+        after, before = ops.total(), self._ops_before.total()
+        gains = [f"leave {after:,} of its {before:,} ops"] * (after < (1 - _MIN_SHARE) * before)
+        # A lowering applies to its own result too, if it only keeps what it finds or if simplifying undoes it.
+        rewrites = [step.name for step in all_steps() if step.name in steps and step.math > Math.EXACT]
+        if rewrites and not ops == self._ops_before != self._ops_simplified:
             gains.append(f"apply {listed(rewrites)}")
         if gains:
             yield Advice("", f"would {' and '.join(gains)}")
@@ -84,12 +87,12 @@ class _Advisor:
         if has_onednn and target.runtime in (Runtime.ANY, Runtime.CPU):
             yield Runtime.ONEDNN, "if the server has oneDNN, as this machine does"
 
-    def _outcome(self, request: Request) -> tuple[int, list[str]]:
+    def _outcome(self, request: Request) -> tuple[Counter[str], list[str]]:
         """The ops that remain, and the optional lowerings that apply."""
         package, journal, settings = copy_package(self._package), Journal(), request.settings([])
         lower(package, self._container, settings, journal)
         steps = [step.name for step in settings.steps if journal.counts[step.name] and not step.is_required]
-        return count_needed_ops(package.modules).total(), steps
+        return count_needed_ops(package.modules), steps
 
     def _choices(self, request: Request, applied: Sequence[str]) -> list[str]:
         choices = [choice.name for choice in open_choices(request, self._container)]
@@ -123,7 +126,7 @@ class _Advisor:
         """0 unless it is worth a mention."""
         edits = dataclasses.replace(request, values=None)
         saved = ops_saved_by(edits, self._package, self._container, request.settings([]))
-        return saved if saved >= max(2, _MIN_SHARE * self._ops_simplified) else 0
+        return saved if saved >= max(2, _MIN_SHARE * self._ops_simplified.total()) else 0
 
     def _share(self, ops: Sequence[str]) -> float:
         return mean(call.models[-1].share_of(ops) for call in self._calls)

@@ -13,7 +13,7 @@ from tftrim.rewrite.operands import ADD_OPS, DIV_OPS
 
 UNIFORM_OPS = ("RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2", "StatefulUniform")
 """They draw from 0 up to, but without, 1."""
-_NORMAL_OPS = ("RandomStandardNormal", "StatelessRandomNormal", "StatelessRandomNormalV2", "StatefulStandardNormalV2")
+NORMAL_OPS = ("RandomStandardNormal", "StatelessRandomNormal", "StatelessRandomNormalV2", "StatefulStandardNormalV2")
 _NOISE_LAYER = re.compile(r"gaussian_(noise|dropout)")
 _COPYING_OPS = (*SWITCH_OPS, *ENTER_OPS, "Identity", "Cast", "StopGradient")
 _MAX_DEPTH = 8
@@ -78,7 +78,7 @@ class _Reader:
                 if (mask := self._mask(flags)) and masked in self._unscaled(result, mask):
                     yield x, mask.draw
         for x, noise in _operands(result, "Mul", *ADD_OPS) if _NOISE_LAYER.search(node.name) else ():
-            draw, _, mean = self._draw(noise, _NORMAL_OPS) or (None, 0, 0)
+            draw, _, mean = self._draw(noise, NORMAL_OPS) or (None, 0, 0)
             if draw and x.node.op != "Const" and mean == (node.op == "Mul") and noise.node.op in ADD_OPS:
                 yield x, draw
 

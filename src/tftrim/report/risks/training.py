@@ -1,4 +1,4 @@
-"""Dropout and batch statistics on every request, as an export with `training=True` has them."""
+"""Dropout, noise and batch statistics on every request, as an export with `training=True` has them."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from tftrim.ir import Value
 from tftrim.report.risks.run import Place, Risk, Run
 from tftrim.semantics.normalization import FUSED_BATCH_NORMS
+from tftrim.views.dropout import NORMAL_OPS, UNIFORM_OPS, dropout_of
 
-_RANDOM_OPS = ("RandomUniform", "StatelessRandomUniform", "StatelessRandomUniformV2")
 _ADDS = ("Add", "AddV2")
 _PASSING_OPS = ("Identity", "StopGradient", "Cast", "Squeeze", "Reshape", "Switch")
 _CURE = "export it with training=False, or pass --inference to `tftrim optimize`"
@@ -30,6 +30,9 @@ def training_nodes(run: Run) -> Iterator[Risk]:
                 yield place.risk("training", fault, _CURE)
         elif _drops_out(place, run):
             yield place.risk("training", "this dropout is in training, so the answers are random", _CURE)
+    for place in filter(run.is_sure, run.of(*_ADDS, "Mul")) if any(run.of(*NORMAL_OPS)) else ():
+        if (noise := dropout_of(place.node)) and noise.draw.op in NORMAL_OPS:
+            yield place.risk("training", "this noise layer is in training, so the answers are random", _CURE)
 
 
 def _normalizes_over_batch(place: Place, run: Run) -> bool:
@@ -71,4 +74,4 @@ def _drops_out(place: Place, run: Run) -> bool:
         is_scaling = each.node.op in (*_ADDS, "Mul") and any(each.fact(v).tensor is not None for v in each.node.inputs)
         return each.node.inputs if each == place or is_scaling else []
 
-    return any(each.node.op in _RANDOM_OPS for each in run.upstream(place, follow))
+    return any(each.node.op in UNIFORM_OPS for each in run.upstream(place, follow))

@@ -22,7 +22,7 @@ def _is_for_tensorflow(target: Target) -> bool:
 
 @rule("SelectV2", math=Math.EXACT, stage=Stage.LOWER, when=_is_for_tensorflow)
 def select_whole_rows(node: Node, patch: Patch) -> Patch | None:
-    """In a body, several SelectV2 by one mask of whole rows or of their own shape -> Select, which takes half as long."""
+    """In a body, several SelectV2 by one mask of whole rows or of their own shape -> Select, which is faster."""
     mask = node.inputs[0]
     selects = [user for user in mask.consumers if _needs_no_broadcast(user) and user.inputs[0] is mask]
     if not patch.scope.graph.is_body or node not in selects or len(selects) < 2:
