@@ -104,7 +104,7 @@ class Ties:
         variables = list(zip(node.inputs, (each.output for each in body.parameters), body.results))
         given = {inner: outer.tensor for outer, inner, update in variables if update is inner and outer.tensor}
         in_body = Ties(body, self._library, results_are_tied=False, given=given)
-        in_test = Ties(test, self._library, results_are_tied=False, given={})
+        in_test = Ties(test, self._library, results_are_tied=True, given={})
         in_body.spread(own.output for own, seen in zip(body.parameters, test.parameters) if seen.output in in_test)
         in_body.close_over_turns(body)
         return [outer for outer, inner, _ in variables if inner in in_body]

@@ -162,6 +162,7 @@ def test_a_bias_by_distance_that_cancels_the_penalty_drops_nothing():
 
 TURN = {
     "penalty": "Mul(Sub(1.0, Cast(ExpandDims(mask, 1), DstT=f32)), -10000.0)",
+    "logits": "AddV2(scores, penalty)",
     "state": "Tanh(Reshape(BatchMatMulV2(weights, states), [-1, 16]))",
     "next_states": "Identity(states)",
     "next_mask": "Identity(mask)",
@@ -175,7 +176,7 @@ def decoder(**changes):
     parts, variables = TURN | changes, "turn: i32; limit: i32; old: f32; states: f32; mask: i32"
     turn = f"""normalized = Mul(old, Rsqrt(AddV2(Mean(Square(old), [1], keep_dims=True), 1e-6)))
         scores = BatchMatMulV2(ExpandDims(MatMul(normalized, wq), 1), states, adj_y=True)
-        weights = Softmax(AddV2(scores, {parts["penalty"]}))
+        penalty = {parts["penalty"]}; weights = Softmax({parts["logits"]})
         state = {parts["state"]}; next_states = {parts["next_states"]}; next_mask = {parts["next_mask"]}
         next_turn = AddV2(turn, 1)""".replace("\n        ", "\n")
     functions = [
@@ -205,6 +206,7 @@ def test_tokens_that_a_decoding_loop_never_attends_to_are_left_out():
         {"state": f"AddV2({TURN['state']}, Mean(states, 1))"},
         {"penalty": "Mul(Sub(1.0, Cast(ExpandDims(mask, 1), DstT=f32)), -1.0)"},
         {"penalty": f"Mul({TURN['penalty']}, Cast(Less(turn, 1), DstT=f32))"},
+        {"state": TURN["state"].replace("states", "Sqrt(AddV2(states, 0.9999))")},
         {"next_mask": "ReverseV2(mask, [1])"},
         {"next_states": "ReverseV2(states, [1])"},
         {"goes_on": "LogicalAnd(Less(turn, limit), Less(Max(states, [0, 1, 2]), 2.0))"},
@@ -215,10 +217,11 @@ def test_padding_that_some_turn_reads_is_computed(change):
     assert rows_for_decoder(decoder(**change), [feed(RIGHT) | {"turns": 3}]) == RIGHT.size
 
 
-def test_a_mask_that_fails_in_a_turn_does_not_fail_without_one():
-    penalty = f"Mul({TURN['penalty']}, [1.0, 1.0, 1.0, 1.0, 1.0, 2.0])"
+@pytest.mark.parametrize("part", ["penalty", "logits"])
+def test_a_mask_that_fails_in_a_turn_does_not_fail_without_one(part):
+    change = {part: f"Mul({TURN[part]}, [1.0, 1.0, 1.0, 1.0, 1.0, 2.0])"}
     feeds = [feed(RIGHT) | {"turns": 3}, feed(RIGHT[:, :4]) | {"turns": 0}]
-    assert rows_for_decoder(decoder(penalty=penalty), feeds) == RIGHT.size
+    assert rows_for_decoder(decoder(**change), feeds) == RIGHT.size
 
 
 def test_a_mask_that_overflows_its_penalty_spoils_no_other_sequence():
@@ -233,7 +236,9 @@ def test_an_id_out_of_range_fails_under_the_mask_too():
         oracle.run(result, ["y"], {"ids": np.where(RIGHT, 1, 20), "mask": RIGHT})
 
 
-@pytest.mark.parametrize("reader", ["Identity(x2)", "Mean(x2, 1)", f"Mul(Cumsum(x2, 1, reverse=True), {REAL})"])
+@pytest.mark.parametrize(
+    "reader", ["Identity(x2)", "Mean(x2, 1)", f"Mul(Cumsum(x2, 1, reverse=True), {REAL})", f"Mul(Sqrt(x2), {REAL})"]
+)
 def test_padding_that_is_read_is_computed(reader):
     text = encoder(WEIGHTS["BERT"], reader)
     result, _ = optimized(original := graph(INPUTS, text, **ARRAYS), ["ids", "mask"], ["y"])

@@ -21,7 +21,9 @@ def open_turn(scope: Scope, sweep: Sweep, loop: Node) -> list[Node]:
     if loop.op not in WHILE_OPS or (arguments := sweep.arguments.get((loop, loop.attr("body")))) is None:
         return []
     body, test = (scope.library.body(loop.attr(name)) for name in ("body", "cond"))
-    if body is None or test is None or body.defects or not any(node.op == "Softmax" for node in body.nodes):
+    if body is None or test is None or body.defects or scope.job.updates_in_place:
+        return []
+    if not any(node.op == "Softmax" for node in body.nodes):
         return []
     if {len(each) for each in (body.parameters, body.results, test.parameters, loop.outputs)} != {len(loop.inputs)}:
         return []

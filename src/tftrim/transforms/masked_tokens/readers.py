@@ -10,6 +10,7 @@ from tftrim.core.dims import Dim, Shape, exact_quotient
 from tftrim.core.tensors import dtypes
 from tftrim.ir import Node, Value
 from tftrim.rewrite.operands import ADD_OPS, is_float
+from tftrim.transforms.masked_tokens.loops import may_run_early
 from tftrim.transforms.masked_tokens.regular import RegularGraph, Request
 from tftrim.transforms.masked_tokens.spots import Spot, Tokens
 from tftrim.transforms.regions.picks import Indices
@@ -116,6 +117,8 @@ class MaskedSoftmax(NamedTuple):
         while maskings and (maskings[0].op == "Reshape" or all(v is scores or v.tensor for v in maskings[0].inputs)):
             scores = maskings.pop(0).output
         is_by_batch = isinstance(exact_quotient(cast("Dim", shape[0]), graph.batch), int)
+        if softmax.origin is None and not all(map(may_run_early, maskings)):
+            return None
         sources = [scores, *(node.output for node in maskings)]
         terms = {
             node: value

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import partial, reduce
 
 from tftrim.ir import Effect, Node, Value
-from tftrim.rewrite.operands import RESHAPING_OPS
+from tftrim.rewrite.operands import RESHAPING_OPS, is_float
 from tftrim.semantics import axes_of
 from tftrim.transforms.masked_tokens.readers import MaskedSoftmax, Reads, selective_reads
 from tftrim.transforms.masked_tokens.regular import RegularGraph, Request
@@ -82,10 +83,16 @@ class Relevance:
         found = (self._attentions.get(each.node) for each in factors if each.shape == weights.shape)
         return next(filter(None, found), None)
 
+    def _stay_finite(self, magnitudes: Magnitudes) -> bool:
+        """Whether no op makes an infinity or a NaN of a token that is not read. A weight of 0 would not hide it."""
+        maskings = {node for each in self._attentions.values() for node in each.maskings}
+        values = (value for node, idle in self.idle.items() if idle and node not in maskings for value in node.outputs)
+        return all(magnitudes.largest(value) < math.inf for value in values if is_float(value))
+
     def tokens_read(self, request: Request, magnitudes: Magnitudes) -> Value | None:
-        """Stages `[batch or 1, length]` booleans. None if the scores may outweigh any mask."""
+        """Stages `[batch or 1, length]` booleans. None if a mask may fail to hide what a token holds."""
         scores = [each.magnitude(magnitudes) for each in self._attentions.values()]
-        if not all(size < 1e30 for size in scores):
+        if not all(size < 1e30 for size in scores) or not self._stay_finite(magnitudes):
             return None
         gap, either = 2 * max(scores, default=0) + _UNDERFLOW, partial(request.op, "LogicalOr")
         wanted, relations = [reads(request) for reads in self._readers], dict[Value, None]()
