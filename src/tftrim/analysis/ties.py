@@ -13,7 +13,7 @@ import numpy as np
 
 from tftrim.core.tensors import Tensor, dtypes
 from tftrim.ir import Effect, Graph, Library, Node, Value
-from tftrim.ir.node import CALLER_OPS, SINK, WHILE_OPS
+from tftrim.ir.node import CALLER_OPS, SINK
 from tftrim.ir.resources import VARIABLE_OPS, is_handle
 
 _STEPS_IN_FLOATS = frozenset(
@@ -95,12 +95,10 @@ class Ties:
 
     def _seen_by(self, node: Node) -> list[Value]:
         """The inputs in which it may see ties. An outermost loop is looked into, since it takes a whole model's."""
-        if node.op not in WHILE_OPS or node.effect is not Effect.NONE or self._given is not None:
+        is_open = node.effect is Effect.NONE and self._given is None
+        if not is_open or (bodies := self._library.loop_bodies(node)) is None:
             return node.inputs
-        body, test = (self._library.body(node.attr(name)) for name in ("body", "cond"))
-        sizes = {len(body.parameters), len(body.results), len(test.parameters)} if body and test else set()
-        if not body or not test or sizes != {len(node.inputs)}:
-            return node.inputs
+        body, test = bodies
         variables = list(zip(node.inputs, (each.output for each in body.parameters), body.results))
         given = {inner: outer.tensor for outer, inner, update in variables if update is inner and outer.tensor}
         in_body = Ties(body, self._library, results_are_tied=False, given=given)

@@ -60,7 +60,8 @@ class _Advisor:
         gains = [f"leave {after:,} of its {before:,} ops"] * (after < (1 - _MIN_SHARE) * before)
         # A lowering applies to its own result too, if it only keeps what it finds or if simplifying undoes it.
         rewrites = [step.name for step in all_steps() if step.name in steps and step.math > Math.EXACT]
-        if rewrites and not ops == self._ops_before != self._ops_simplified:
+        is_redone = ops == self._ops_before and ops != self._ops_simplified
+        if rewrites and not is_redone:
             gains.append(f"apply {listed(rewrites)}")
         if gains:
             yield Advice("", f"would {' and '.join(gains)}")

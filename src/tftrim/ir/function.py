@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from tftrim.core import proto
 from tftrim.core.ops import NO_ATTRS, Attrs, FunctionRef, OpTable
 from tftrim.ir.graph import Graph
-from tftrim.ir.node import CALL_OPS, Node
+from tftrim.ir.node import CALL_OPS, WHILE_OPS, Node
 
 _SHARING = threading.RLock()
 """Copies of a function share its source, which building a body takes apart."""
@@ -129,6 +129,16 @@ class Library:
         if operator.definition is None or not operator.definition.is_function:
             return operator.attrs.functions
         return FunctionRef(node.op, Attrs(operator.settings)), *operator.attrs.functions
+
+    def loop_bodies(self, node: Node) -> tuple[Graph, Graph] | None:
+        """The body and the test of a While, if both take its variables and the body gives as many."""
+        if node.op not in WHILE_OPS:
+            return None
+        body, test = (self.body(node.attr(name)) for name in ("body", "cond"))
+        if body is None or test is None:
+            return None
+        fits = len(node.inputs) == len(body.parameters) == len(body.results) == len(test.parameters)
+        return (body, test) if fits else None
 
     def reachable(self, nodes: Iterable[Node]) -> dict[FunctionRef, Graph]:
         """The bodies that these nodes can run, directly or not."""

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from tftrim.ir import Value
 from tftrim.report.risks.run import Place, Risk, Run
+from tftrim.rewrite.operands import ADD_OPS
 from tftrim.semantics.normalization import FUSED_BATCH_NORMS
 from tftrim.views.dropout import NORMAL_OPS, UNIFORM_OPS, dropout_of
 
-_ADDS = ("Add", "AddV2")
 _PASSING_OPS = ("Identity", "StopGradient", "Cast", "Squeeze", "Reshape", "Switch")
 _CURE = "export it with training=False, or pass --inference to `tftrim optimize`"
 
@@ -30,7 +30,7 @@ def training_nodes(run: Run) -> Iterator[Risk]:
                 yield place.risk("training", fault, _CURE)
         elif _drops_out(place, run):
             yield place.risk("training", "this dropout is in training, so the answers are random", _CURE)
-    for place in filter(run.is_sure, run.of(*_ADDS, "Mul")) if any(run.of(*NORMAL_OPS)) else ():
+    for place in filter(run.is_sure, run.of(*ADD_OPS, "Mul")) if any(run.of(*NORMAL_OPS)) else ():
         if (noise := dropout_of(place.node)) and noise.draw.op in NORMAL_OPS:
             yield place.risk("training", "this noise layer is in training, so the answers are random", _CURE)
 
@@ -42,7 +42,7 @@ def _normalizes_over_batch(place: Place, run: Run) -> bool:
         return bool(node.attr("is_training")) and not is_layer_norm
 
     def follow(each: Place) -> list[Value]:
-        return each.node.inputs if each.node.op in (*_PASSING_OPS, *_ADDS, "Rsqrt", "Sub", "Maximum") else []
+        return each.node.inputs if each.node.op in (*_PASSING_OPS, *ADD_OPS, "Rsqrt", "Sub", "Maximum") else []
 
     return any(each.node.op == "Mean" and _averages_batch(each, run) for each in run.upstream(place, follow))
 
@@ -61,7 +61,7 @@ def _averages_batch(mean: Place, run: Run) -> bool:
 def _drops_out(place: Place, run: Run) -> bool:
     """`uniform >= rate`, `uniform < keep` or `floor(keep + uniform)`, whose result selects or scales."""
     node = place.node
-    total = node.inputs[0].produced_by(*_ADDS) if node.op == "Floor" else node
+    total = node.inputs[0].produced_by(*ADD_OPS) if node.op == "Floor" else node
     if total is None or not any(
         user.op in ("Mul", "Cast", "Select", "SelectV2", "BroadcastTo") for user in node.successors
     ):
@@ -71,7 +71,9 @@ def _drops_out(place: Place, run: Run) -> bool:
         return False
 
     def follow(each: Place) -> list[Value]:
-        is_scaling = each.node.op in (*_ADDS, "Mul") and any(each.fact(v).tensor is not None for v in each.node.inputs)
+        is_scaling = each.node.op in (*ADD_OPS, "Mul") and any(
+            each.fact(v).tensor is not None for v in each.node.inputs
+        )
         return each.node.inputs if each == place or is_scaling else []
 
     return any(each.node.op in UNIFORM_OPS for each in run.upstream(place, follow))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from tftrim.analysis.inference import Sweep
 from tftrim.ir import Node
-from tftrim.ir.node import WHILE_OPS
 from tftrim.rewrite import Scope
 from tftrim.rewrite.operands import RESHAPING_OPS
 from tftrim.semantics.elementwise import takes_any_values
@@ -18,14 +17,12 @@ def open_turn(scope: Scope, sweep: Sweep, loop: Node) -> list[Node]:
     The copy reads what never changes from outside, in the place of the loop. It stands for any turn, since nothing but
     their facts is known of the other variables, and all of each update is read.
     """
-    if loop.op not in WHILE_OPS or (arguments := sweep.arguments.get((loop, loop.attr("body")))) is None:
+    if (bodies := scope.library.loop_bodies(loop)) is None:
         return []
-    body, test = (scope.library.body(loop.attr(name)) for name in ("body", "cond"))
-    if body is None or test is None or body.defects or scope.job.updates_in_place:
+    (body, test), arguments = bodies, sweep.arguments.get((loop, loop.attr("body")))
+    if arguments is None or body.defects or len(loop.outputs) != len(loop.inputs) or scope.job.updates_in_place:
         return []
     if not any(node.op == "Softmax" for node in body.nodes):
-        return []
-    if {len(each) for each in (body.parameters, body.results, test.parameters, loop.outputs)} != {len(loop.inputs)}:
         return []
     turn = body.copy()
     scope.effects.mark(turn)

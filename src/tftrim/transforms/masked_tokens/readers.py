@@ -117,7 +117,8 @@ class MaskedSoftmax(NamedTuple):
         while maskings and (maskings[0].op == "Reshape" or all(v is scores or v.tensor for v in maskings[0].inputs)):
             scores = maskings.pop(0).output
         is_by_batch = isinstance(exact_quotient(cast("Dim", shape[0]), graph.batch), int)
-        if softmax.origin is None and not all(map(may_run_early, maskings)):
+        is_in_turn = softmax.origin is None
+        if not maskings or not is_by_batch or (is_in_turn and not all(map(may_run_early, maskings))):
             return None
         sources = [scores, *(node.output for node in maskings)]
         terms = {
@@ -126,7 +127,7 @@ class MaskedSoftmax(NamedTuple):
             for value in node.inputs
             if value is not source and value not in graph.cheap
         }
-        return cls(softmax, scores, maskings, terms) if maskings and is_by_batch else None
+        return cls(softmax, scores, maskings, terms)
 
     def tokens(self, graph: RegularGraph, axis: int) -> Tokens:
         """The keys are along the axis -1, and the queries along -2."""
